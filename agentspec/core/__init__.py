@@ -1,0 +1,1 @@
+"""The values and contracts that every other package shares."""

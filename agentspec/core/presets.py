@@ -1,0 +1,74 @@
+"""The hosted and local services that a spec can name, and how each departs from its wire format."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+from urllib.parse import urlsplit
+
+Api = Literal["messages", "responses", "chat"]
+
+
+@dataclass(frozen=True, slots=True)
+class Preset:
+    # None leaves the address to the SDK, which reads its own environment variables.
+    base_url: str | None
+    key_variable: str
+    # The service's name in genai-prices.
+    price_list: str | None
+    call_id: re.Pattern[str] = re.compile(r"[a-zA-Z0-9_-]{1,40}")
+    # Whether the service takes `stream_options`; those that do not send usage unasked.
+    stream_options: bool = True
+    # Whether the service takes a JSON Schema as `response_format`.
+    json_schema: bool = True
+    # Reasoning state that the service demands even of tool calls that another model made.
+    foreign_turn: Mapping[str, Any] = field(default_factory=dict)
+    foreign_call: Mapping[str, Any] = field(default_factory=dict)
+
+
+PRESETS: Mapping[str, Preset] = {
+    "anthropic": Preset(None, "ANTHROPIC_API_KEY", "anthropic"),
+    "openai": Preset(None, "OPENAI_API_KEY", "openai"),
+    "ollama": Preset("http://localhost:11434/v1", "OLLAMA_API_KEY", None),
+    "openrouter": Preset("https://openrouter.ai/api/v1", "OPENROUTER_API_KEY", "openrouter"),
+    "gemini": Preset(
+        "https://generativelanguage.googleapis.com/v1beta/openai",
+        "GEMINI_API_KEY",
+        "google",
+        foreign_call={"extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}},
+    ),
+    "groq": Preset("https://api.groq.com/openai/v1", "GROQ_API_KEY", "groq"),
+    "deepseek": Preset(
+        "https://api.deepseek.com",
+        "DEEPSEEK_API_KEY",
+        "deepseek",
+        json_schema=False,
+        foreign_turn={"reasoning_content": ""},
+    ),
+    "mistral": Preset(
+        "https://api.mistral.ai/v1",
+        "MISTRAL_API_KEY",
+        "mistral",
+        call_id=re.compile(r"[a-zA-Z0-9]{9}"),
+        stream_options=False,
+    ),
+}
+
+_OPENAI_DOMAINS = (
+    ".api.openai.com",
+    ".openai.azure.com",
+    ".openai.azure.us",
+    ".services.ai.azure.com",
+    ".cognitiveservices.azure.com",
+)
+
+
+def is_openai_host(base_url: str | None) -> bool:
+    """Whether an `openai` spec with this address talks to OpenAI or Azure, not to a compatible server."""
+    return base_url is None or f".{urlsplit(base_url).hostname}".endswith(_OPENAI_DOMAINS)
+
+
+def default_api(provider: str, base_url: str | None) -> Api:
+    if provider == "anthropic":
+        return "messages"
+    return "responses" if provider == "openai" and is_openai_host(base_url) else "chat"

@@ -1,0 +1,1 @@
+"""The loop: model calls, tool calls, limits and the final answer."""

@@ -1,0 +1,1 @@
+"""Sources of tools: Python functions, MCP servers and other agents."""
