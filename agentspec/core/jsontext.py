@@ -30,3 +30,8 @@ def parse(text: str) -> Any:
         return _decode(text)
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
+
+
+def well_formed(text: str) -> str:
+    """Join surrogate pairs that a stream split in two, and replace any half that stands alone."""
+    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

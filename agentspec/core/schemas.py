@@ -11,6 +11,7 @@ from jsonschema.protocols import Validator
 from jsonschema.validators import validator_for
 from referencing import Registry
 from referencing.exceptions import Unresolvable
+from referencing.jsonschema import DRAFT202012
 
 from agentspec.core.jsontext import Json
 
@@ -61,3 +62,14 @@ def _phrase(error: ValidationError) -> str:
         message = f"{message[: _MAX_PROBLEM_CHARS // 2]} … {message[-_MAX_PROBLEM_CHARS // 2 :]}"
     place = ".".join(map(str, error.absolute_path))
     return f"{place}: {message}" if place else message
+
+
+def local_target(schema: Json, root: Json) -> Any:
+    """What the schema's `$ref` points to inside the root, or None."""
+    reference = schema.get("$ref")
+    if not isinstance(reference, str):
+        return None
+    try:
+        return Registry().resolver_with_root(DRAFT202012.create_resource(root)).lookup(reference).contents
+    except Unresolvable:
+        return None

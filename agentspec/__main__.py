@@ -1,0 +1,3 @@
+from agentspec.cli.main import main
+
+main()

@@ -1,0 +1,72 @@
+"""The `agentspec` command."""
+
+import importlib
+import sys
+import warnings
+from typing import Any
+
+import click
+
+from agentspec.cli.startup import start_quickly
+from agentspec.cli.terminal import err, printable, reserve_stdout, style
+from agentspec.core.errors import AgentspecError, SpecError, SpecWarning
+
+# The summaries stand here so that `--help` imports no command.
+COMMANDS = {
+    "run": "Run a spec on some messages.",
+    "resume": "Continue a paused or interrupted run.",
+    "chat": "Talk to a spec in the terminal.",
+    "validate": "Check specs without running anything.",
+    "diff": "Show what changed in meaning between specs.",
+    "test": "Run *.test.yaml files, with no keys and no cost.",
+    "batch": "Run a spec over every row of a file.",
+    "serve": "Serve specs behind an OpenAI-compatible API.",
+    "mcp": "Serve specs as MCP tools over stdio.",
+    "schema": "Print the spec's JSON Schema, for editors.",
+    "init": "Write a starter project.",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"agentspec.cli.{cmd_name}").command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except SpecError as error:
+            err(printable(str(error)))
+        except AgentspecError as error:
+            err(f"{style('error:', fg='red', bold=True)} {printable(str(error))}")
+        except KeyboardInterrupt:
+            ctx.exit(130)
+        ctx.exit(2)
+
+
+@click.group("agentspec", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="agentspec")
+def cli() -> None:
+    """An LLM agent as a file in your repository."""
+
+
+def _show_warning(message: Warning | str, category: type[Warning], file: str, line: int, *_: Any) -> None:
+    text = str(message) if category is SpecWarning else f"{file}:{line}: {category.__name__}: {message}"
+    err(style(printable(text), fg="yellow"))
+
+
+def main() -> None:
+    start_quickly()
+    warnings.showwarning = _show_warning  # type: ignore[assignment]
+    if not {"-h", "--help", "--version"} & set(sys.argv):
+        reserve_stdout()
+    cli(prog_name="agentspec")

@@ -1,0 +1,47 @@
+"""Options that several commands share."""
+
+import importlib
+from pathlib import Path
+
+import click
+
+from agentspec.core.errors import InputError
+
+FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+def _load_env_files(_context: click.Context, _option: click.Parameter, paths: tuple[Path, ...]) -> None:
+    # A variable that is already set is kept, so the last file has to be read first to win.
+    for path in reversed(paths):
+        try:
+            with path.open(encoding="utf-8-sig") as lines:
+                importlib.import_module("dotenv").load_dotenv(stream=lines, interpolate=False)
+        except OSError as error:
+            raise InputError(f"{path}: {error.strerror}") from None
+        except ValueError:
+            raise InputError(f"{path}: this is not UTF-8 text; save it as UTF-8") from None
+
+
+def _pairs(_context: click.Context, _option: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
+    pairs = [text.partition("=") for text in texts]
+    for name, equals, _ in pairs:
+        if not equals:
+            raise click.BadParameter(f"expected NAME=VALUE, got {name!r}")
+    return {name: value for name, _, value in pairs}
+
+
+env_file_option = click.option(
+    "--env-file",
+    "env_files",
+    type=FILE,
+    multiple=True,
+    expose_value=False,
+    callback=_load_env_files,
+    help="Read environment variables from this file. Those already set win.",
+)
+set_option = click.option(
+    "--set", "overrides", metavar="KEY=VALUE", multiple=True, help="Override a key, as in limits.max_steps=5."
+)
+var_option = click.option(
+    "--var", "variables", metavar="NAME=VALUE", multiple=True, callback=_pairs, help="Fill a variable."
+)

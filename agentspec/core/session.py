@@ -1,0 +1,83 @@
+"""One run in progress, and its ties to whoever started it."""
+
+import time
+from collections.abc import Awaitable, Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from agentspec.core.events import Event, TextDelta
+from agentspec.core.record import PendingCall, Run
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    max_steps: int
+    max_tool_result_chars: int
+    max_tool_calls: int | None = None
+    max_total_tokens: int | None = None
+    max_cost_usd: float | None = None
+    timeout_seconds: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    """What a terminal, a batch or a server supplies to a run. Sub-agents share it."""
+
+    on_event: Callable[[Event], None] | None = None
+    # Whether anyone reads text as it arrives; if not, replies need not be streamed.
+    reads_text: bool = False
+    # Approves or denies a call. With no answer, or nobody to ask, the run pauses.
+    approve: Callable[[PendingCall], Awaitable[bool | None]] | None = None
+    # Gets the outermost run whenever it is worth saving. May raise `Stop`.
+    on_change: Callable[[Run], None] | None = None
+
+
+async def deny(call: PendingCall) -> bool:
+    """For a caller with nobody to ask."""
+    return False
+
+
+@dataclass(slots=True)
+class Session:
+    run: Run
+    limits: Limits
+    caller: Caller
+    # For a sub-agent: the session that called it, and the call.
+    parent: "Session | None" = None
+    call_id: str | None = None
+    # Kept for the length of the run by its providers, each under a key of its own.
+    memo: dict[object, Any] = field(default_factory=dict)
+    # Whether every reply so far said what it used.
+    metered: bool = True
+    depth: int = field(init=False)
+    _began: float = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.depth = self.parent.depth + 1 if self.parent else 0
+        self._began = time.monotonic() - self.run.stats.duration_ms / 1000
+
+    @property
+    def elapsed_seconds(self) -> float:
+        return time.monotonic() - self._began
+
+    def lineage(self) -> Iterator["Session"]:
+        """This session and those that it works for, innermost first."""
+        session: Session | None = self
+        while session:
+            yield session
+            session = session.parent
+
+    def report(self, event: Event) -> None:
+        if self.caller.on_event:
+            event.agent, event.depth = self.run.spec["name"], self.depth
+            self.caller.on_event(event)
+
+    def report_text(self, text: str) -> None:
+        if text and self.caller.reads_text:
+            self.report(TextDelta(text))
+
+    def checkpoint(self) -> None:
+        for session in self.lineage():
+            session.run.stats.duration_ms = round(session.elapsed_seconds * 1000)
+        if self.caller.on_change:
+            self.caller.on_change(session.run)

@@ -1,0 +1,57 @@
+"""The one loop behind every way of running an agent."""
+
+import asyncio
+
+from agentspec.core.provider import ProviderError
+from agentspec.core.record import Status, Stop
+from agentspec.core.session import Session
+from agentspec.engine.blueprint import Blueprint
+from agentspec.engine.calls import Calls, abandon_calls
+from agentspec.engine.limits import check_limits, reached, seconds_left
+from agentspec.engine.turns import Turns
+
+
+async def _loop(agent: Blueprint, session: Session) -> Status:
+    run, tools = session.run, await agent.tools()
+    calls, turns = Calls(session, tools, agent.secrets), Turns(agent, session, tools)
+    while True:
+        if run.pending:
+            await calls.answer()
+            if run.pending:
+                return "paused"
+        check_limits(session)
+        if turns.settle(await turns.ask()):
+            return "completed"
+        session.checkpoint()
+
+
+async def drive(agent: Blueprint, session: Session) -> None:
+    """Take a new or resumed run to its next stop. How it ended is on the run, even when it is cancelled."""
+    run = session.run
+    run.status, run.result, run.error, run.failure = "running", None, None, None
+    try:
+        session.checkpoint()
+        async with asyncio.timeout(seconds_left(session)):
+            run.status = await _loop(agent, session)
+    except Stop as stop:
+        _end(session, stop)
+    except TimeoutError:
+        _end(session, reached("timeout_seconds", session.limits.timeout_seconds or 0))
+    except asyncio.CancelledError:
+        _end(session, Stop("interrupted", "The run was interrupted."))
+        raise
+    finally:
+        _last_checkpoint(session)
+
+
+def _end(session: Session, stop: Stop) -> None:
+    session.run.status, session.run.error = stop.status, stop.reason
+    session.run.failure = stop.failure if isinstance(stop, ProviderError) else None
+    abandon_calls(session, stop.reason)
+
+
+def _last_checkpoint(session: Session) -> None:
+    try:
+        session.checkpoint()
+    except Stop as stop:
+        session.run.status, session.run.error = stop.status, stop.reason
