@@ -1,0 +1,78 @@
+"""Recognising a key that was written into a spec, so as to refuse it and never show it."""
+
+import re
+
+from agentspec.spec.environment import literal_part
+
+_NAME = re.compile(
+    r"((api|access|secret|private|subscription|license|auth)[-_]?key|token|secret|passw(or)?d"
+    r"|authorization|cookie|credentials?|(^|[-_])(auth|pat|pass))$",
+    re.IGNORECASE,
+)
+_VAGUE_NAME = re.compile(r"(^|[-_])(key|sig|signature)$", re.IGNORECASE)
+_RANDOM = re.compile(r"(?=.*\d)(?=.*[a-zA-Z])[\w+/=%-]{20,}")
+_SCHEME = re.compile(r"^\s*(bearer|basic|token|apikey|api-key)\b", re.IGNORECASE)
+_HARMLESS = re.compile(
+    r"|[01]|true|false|yes|no|on|off|none|null|unused|dummy|\W*|[.~]*/.*[./].*", re.IGNORECASE
+)
+_KNOWN_KEY = re.compile(
+    r"\b(sk-(?=[\w-]*[\dA-Z])[\w-]{16,}|(gsk|gh[pousr]|github_pat|hf)_\w{20,}|AIza[\w-]{30,}|xox[abp]-[\w-]{10,}"
+    r"|AKIA[A-Z0-9]{16})"
+)
+_URL_PASSWORD = re.compile(r"://[^\s/:@]{0,200}:(?!-)([^\s/]{1,500})@")
+_URL_QUERY = re.compile(r"[?&]([\w-]+)=([^\s&#'\"]+)")
+_ASSIGNMENT = re.compile(
+    r"""(?<![\w{-])(?=([\w-]+)["']?(?:\s*[:=]\s*|(?<=[a-z])["']?[, ]\s*)("[^"]*"|'[^']*'|(?:\$\{[^}]*\}|[^,}\]&]){1,500}))"""
+)
+VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+
+
+def is_secret_name(name: str) -> bool:
+    return bool(_NAME.search(name))
+
+
+def is_secret(name: str, value: str) -> bool:
+    """Whether a header, variable or option of this name has a key as its value, and not a `${VAR}`."""
+    literal = _SCHEME.sub("", literal_part(value, {})).strip()
+    if _NAME.search(name):
+        if "${" in value:
+            # What stands around a reference, as in `session=${ID}`, is no key.
+            literal = literal.rpartition("=")[2]
+        return not _HARMLESS.fullmatch(literal)
+    return bool(_VAGUE_NAME.search(name) and _RANDOM.fullmatch(literal))
+
+
+def holds_secret(text: str) -> bool:
+    """Whether the text shows a key by its form alone: a known prefix, or a password or key in a URL."""
+    return bool(_secret_spans(text))
+
+
+def is_variable_name(text: str) -> bool:
+    """Whether this could name an environment variable, and is not rather the key itself."""
+    looks_random = _RANDOM.fullmatch(text) and (not text.isupper() or "_" not in text)
+    return bool(VARIABLE_NAME.fullmatch(text)) and not looks_random and not holds_secret(text)
+
+
+def mask(line: str) -> str:
+    """A line of YAML with stars over every key. Columns stay where they are."""
+    spans = _secret_spans(line)
+    for match in _ASSIGNMENT.finditer(line):
+        name, value = match[1], match[2].partition(" #")[0].strip("\"' ")
+        is_assigned = name.startswith("--") or re.search("[:=]", line[match.end(1) : match.start(2)])
+        if name == "api_key_env":
+            hidden = "$" not in value and not is_variable_name(value)
+        else:
+            hidden = bool(is_assigned) and not value.startswith(("{", "|", ">")) and is_secret(name, value)
+        if hidden:
+            spans.append(match.span(2))
+    for start, end in spans:
+        line = f"{line[:start]}{'*' * (end - start)}{line[end:]}"
+    return line
+
+
+def _secret_spans(text: str) -> list[tuple[int, int]]:
+    spans = [match.span() for match in _KNOWN_KEY.finditer(text)]
+    if "://" in text:
+        spans += [match.span(1) for match in _URL_PASSWORD.finditer(text) if literal_part(match[1], {})]
+        spans += [match.span(2) for match in _URL_QUERY.finditer(text) if is_secret(match[1], match[2])]
+    return spans

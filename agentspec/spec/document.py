@@ -1,0 +1,168 @@
+"""A YAML file's data, and the way back from any part of it to a line and a column."""
+
+import json
+import re
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from agentspec.core.errors import Diagnostic, KeyPath, Severity, SpecError
+from agentspec.spec.credentials import mask
+from agentspec.spec.yaml_data import Builder, Fault, Parser
+
+MAX_BYTES = 4 * 2**20
+
+_LINE_BREAK = re.compile("\r\n|[\n\r\x85\u2028\u2029]")
+# What people have usually done when the parser says this.
+_SYNTAX_HINTS = {
+    "mapping values are not allowed": "quote text that contains ': ', or check the indentation",
+    "cannot start any token": "indent with spaces, not tabs, and quote text that starts with '@', '`' or '%'",
+    "tab character": "indent with spaces, not tabs",
+    "did not find expected key": "check the indentation, and that quotes enclose the whole value",
+    "could not find expected ':'": "a key needs ': ' after it, and further lines of a text must be indented",
+    "did not find expected ','": "close the bracket, and quote any ${VAR} inside brackets",
+    "escape": "a backslash is special in double quotes; use single quotes",
+    "unexpected end of stream": "close the quote",
+}
+
+
+class Document:
+    """Without a `source`, it stands for data that came from no file, and its diagnostics have no line."""
+
+    def __init__(self, name: str, data: Any = None, source: bytes = b"") -> None:
+        self.name, self.data, self.source = name, data, source
+        # Faults that did not stop the reading.
+        self.faults: list[Diagnostic] = []
+        self._indexes: dict[int, dict[str | int, tuple[Any, Any]]] = {}
+
+    def diagnostic(
+        self,
+        key_path: KeyPath,
+        code: str,
+        message: str,
+        *,
+        severity: Severity = "error",
+        at_key: bool = False,
+    ) -> Diagnostic:
+        """Points at the value under `key_path`, or at the nearest thing above it that exists."""
+        key, node = self._find(key_path)
+        if node is None:
+            return Diagnostic(self.name, int(bool(self.source)), 1, severity, code, message)
+        if key and (at_key or node.start_mark.line != node.end_mark.line or not node.value):
+            node = key
+        elif isinstance(node, yaml.MappingNode) and node.value and not node.flow_style:
+            node = node.value[0][0]
+        start, end = node.start_mark, node.end_mark
+        width = end.column - start.column if start.line == end.line else 1
+        return self._at(start.line, start.column, code, message, severity, width)
+
+    def spelling(self, key_path: KeyPath) -> str | None:
+        """An unquoted scalar as it was typed: `3.10`, where the data has 3.1."""
+        node = self._find(key_path)[1]
+        return node.value if isinstance(node, yaml.ScalarNode) and not node.style else None
+
+    def _at(
+        self, line: int, column: int, code: str, message: str, severity: Severity = "error", width: int = 1
+    ) -> Diagnostic:
+        text = mask(self._lines[line][: column + 1000]) if line < len(self._lines) else ""
+        return Diagnostic(self.name, line + 1, column + 1, severity, code, message, text, width)
+
+    def _decode(self, source: bytes) -> list[str]:
+        return _LINE_BREAK.split(source.decode(json.detect_encoding(self.source), "replace"))
+
+    @cached_property
+    def _lines(self) -> list[str]:
+        return self._decode(self.source)
+
+    @cached_property
+    def _tree(self) -> Any:
+        # Positions cost several times the data's memory and a sound file needs none, so they are read on demand.
+        return next((node for node in yaml.compose_all(self.source, Parser) if node.value != ""), None)
+
+    def _find(self, key_path: KeyPath) -> tuple[Any, Any]:
+        key, node = None, self._tree
+        for step in key_path:
+            if step not in (children := self._children(node)):
+                break
+            key, node = children[step]
+        return key, node
+
+    def _children(self, node: Any) -> dict[str | int, tuple[Any, Any]]:
+        if id(node) not in self._indexes:
+            children = self._indexes[id(node)] = {}
+            if isinstance(node, yaml.SequenceNode):
+                children.update((index, (None, item)) for index, item in enumerate(node.value))
+            elif isinstance(node, yaml.MappingNode):
+                for key, value in reversed(node.value):
+                    if key.value == "<<" and not key.style:
+                        for base in (
+                            reversed(value.value) if isinstance(value, yaml.SequenceNode) else [value]
+                        ):
+                            children.update(self._children(base))
+                children.update((key.value, (key, value)) for key, value in reversed(node.value))
+        return self._indexes[id(node)]
+
+    def _fault(self, fault: Fault) -> Diagnostic:
+        return self._at(fault.mark.line, fault.mark.column, fault.code, fault.message, width=fault.width)
+
+    def _syntax_error(self, error: yaml.MarkedYAMLError) -> Diagnostic:
+        problem = error.problem or "this cannot be read"
+        # Something left open is noticed late, so the place where it began says more.
+        left_open = "end of stream" in problem or "expected ':'" in problem or "expected ','" in problem
+        mark: Any = (left_open and error.context_mark) or error.problem_mark
+        hint = next((f"; {hint}" for cause, hint in _SYNTAX_HINTS.items() if cause in problem), "")
+        return self._at(mark.line, mark.column, "yaml-syntax", f"not valid YAML: {problem}{hint}")
+
+    def _encoding_error(self, error: Any) -> Diagnostic:
+        before = self._decode(self.source[: error.position])
+        message = f"this is not UTF-8 text ({error.reason}); save the file as UTF-8"
+        return self._at(len(before) - 1, len(before[-1].rstrip("\ufffd")), "unreadable-file", message)
+
+
+def parse_document(data: bytes, name: str, *, max_bytes: int = MAX_BYTES, tolerant: bool = False) -> Document:
+    """Raises `SpecError`. With `tolerant`, duplicate keys are left in `faults` for the caller to report."""
+    _check_size(data, name, max_bytes)
+    document = Document(name, source=data)
+    try:
+        builder = Builder(data)
+        document.data = builder.build()
+    except Fault as fault:
+        raise SpecError([document._fault(fault)]) from None
+    except yaml.MarkedYAMLError as error:
+        raise SpecError([document._syntax_error(error)]) from None
+    except yaml.reader.ReaderError as error:
+        raise SpecError([document._encoding_error(error)]) from None
+    except UnicodeError:
+        raise file_error(name, "yaml-syntax", "not valid YAML: a tag holds an invalid escape") from None
+    document.faults = [document._fault(fault) for fault in builder.duplicates]
+    if document.faults and not tolerant:
+        raise SpecError(document.faults)
+    return document
+
+
+def read_document(path: Path, *, max_bytes: int = MAX_BYTES, tolerant: bool = False) -> Document:
+    return parse_document(read_bytes(path, max_bytes), str(path), max_bytes=max_bytes, tolerant=tolerant)
+
+
+def read_bytes(path: Path, max_bytes: int = MAX_BYTES) -> bytes:
+    try:
+        with path.open("rb") as file:
+            data = file.read(max_bytes + 1)
+    except FileNotFoundError:
+        raise file_error(str(path), "missing-file", "no such file") from None
+    except (OSError, ValueError) as error:
+        cause = "it is a folder" if path.name and isinstance(error, IsADirectoryError) else error.args[-1]
+        raise file_error(str(path), "unreadable-file", f"cannot read the file: {cause}") from None
+    _check_size(data, str(path), max_bytes)
+    return data
+
+
+def file_error(name: str, code: str, message: str) -> SpecError:
+    return SpecError([Diagnostic(name, 0, 0, "error", code, message)])
+
+
+def _check_size(data: bytes, name: str, max_bytes: int) -> None:
+    if len(data) > max_bytes:
+        raise file_error(name, "too-large", f"the file is larger than the limit of {max_bytes / 2**20:g} MiB")

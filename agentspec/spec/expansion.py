@@ -1,0 +1,80 @@
+"""The values that a spec has in this environment."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from agentspec.core.errors import Diagnostic, KeyPath
+from agentspec.spec.environment import REFERENCE, expand, is_malformed, unset
+from agentspec.spec.nodes import Node
+from agentspec.spec.normalise import settings, typed
+from agentspec.spec.shapes import Shape
+from agentspec.spec.yaml_data import plain_scalar
+
+_ABSENT = object()
+_CONNECTION = {
+    "base_url",
+    "api_key_env",
+    "headers",
+    "extra_body",
+    "api",
+    "stream",
+    "max_retries",
+    "mcp_servers",
+}
+
+
+@dataclass(slots=True)
+class Expanded:
+    data: Any
+    # The settings whose variables are unset. Text among them is left unexpanded and the rest left out.
+    unknown: set[KeyPath] = field(default_factory=set)
+    faults: list[Diagnostic] = field(default_factory=list)
+
+
+def only_connects(path: KeyPath) -> bool:
+    return (path[2:] if path[0] == "fallbacks" and len(path) > 2 else path)[0] in _CONNECTION
+
+
+def expanded(spec: Node, shape: Shape, may_be_unset: Callable[[KeyPath], bool]) -> Expanded:
+    result = Expanded(spec.data)
+    for path, text, leaf in settings(spec.data, shape):
+        if "${" not in text:
+            continue
+        node = spec.at(path)
+        if is_malformed(text):
+            message = "only ${NAME} and ${NAME:-default} are expanded, and they do not nest; write $${ for a plain ${"
+            result.faults.append(node.error("bad-reference", message))
+            result.unknown.add(path)
+        if (value := expand(text, os.environ)) is not None:
+            result.data = _replaced(result.data, path, _as_setting(value, node, leaf))
+            continue
+        result.unknown.add(path)
+        if leaf.kind not in ("text", "any") and isinstance(path[-1], str):
+            result.data = _replaced(result.data, path, _ABSENT)
+        if not may_be_unset(path):
+            result.faults += [
+                node.error(
+                    "unset-variable", f"{name} is not set; set it, or give a default: ${{{name}:-value}}"
+                )
+                for name in unset(text, os.environ)
+            ]
+    return result
+
+
+def _as_setting(value: str, node: Node, shape: Shape) -> Any:
+    if shape.kind == "number" and value == "null":
+        return None
+    # Nothing says what type a field of `extra_body` has, so YAML's own rule holds: quotes make it text.
+    if shape.kind == "any" and value and REFERENCE.fullmatch(node.data):
+        return plain_scalar(value) if node.origin.document.spelling(node.origin.path) else value
+    return typed(value, shape)
+
+
+def _replaced(data: Any, path: KeyPath, value: Any) -> Any:
+    copy = data.copy()
+    copy[path[0]] = _replaced(data[path[0]], path[1:], value) if path[1:] else value
+    if copy[path[0]] is _ABSENT:
+        del copy[path[0]]
+    return copy

@@ -1,0 +1,82 @@
+"""Parts of a spec that remember which file wrote them, however the files were merged."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from agentspec.core.errors import Diagnostic, KeyPath, Severity
+from agentspec.spec.document import Document
+from agentspec.spec.environment import expand
+from agentspec.spec.wording import dotted
+
+
+@dataclass(slots=True)
+class Origin:
+    document: Document
+    # What paths in the document are relative to.
+    folder: Path
+    path: KeyPath = ()
+    # The parts that were written elsewhere, or under another index.
+    parts: Mapping[Any, "Origin"] | None = None
+
+    def of(self, key: str | int) -> "Origin":
+        return (self.parts and self.parts.get(key)) or Origin(self.document, self.folder, (*self.path, key))
+
+
+@dataclass(slots=True)
+class Node:
+    """A value as written. Asking for a part that is absent, or of the wrong type, gives an empty answer.
+
+    So a check reads what it can and passes over the rest, which the model's validation reports.
+    """
+
+    data: Any
+    origin: Origin = field(repr=False)
+
+    def __getitem__(self, key: str | int) -> "Node":
+        data = None
+        if isinstance(self.data, dict):
+            data = self.data.get(key)
+        elif isinstance(self.data, list) and isinstance(key, int) and key < len(self.data):
+            data = self.data[key]
+        return Node(data, self.origin.of(key))
+
+    def __contains__(self, key: str) -> bool:
+        return isinstance(self.data, dict) and key in self.data
+
+    def at(self, path: KeyPath) -> "Node":
+        return self[path[0]].at(path[1:]) if path else self
+
+    @property
+    def entries(self) -> dict[str, "Node"]:
+        return {key: self[key] for key in self.data} if isinstance(self.data, dict) else {}
+
+    @property
+    def items(self) -> list["Node"]:
+        return [self[index] for index in range(len(self.data))] if isinstance(self.data, list) else []
+
+    @property
+    def text(self) -> str | None:
+        """The text with `${VAR}` expanded, if it is text and can be. Messages show `data`, never this."""
+        return expand(self.data, os.environ) if isinstance(self.data, str) else None
+
+    def with_entries(self, entries: Mapping[str, "Node"]) -> "Node":
+        origin = replace(self.origin, parts={key: node.origin for key, node in entries.items()})
+        return Node({key: node.data for key, node in entries.items()}, origin)
+
+    def with_items(self, items: list["Node"]) -> "Node":
+        origin = replace(self.origin, parts={index: node.origin for index, node in enumerate(items)})
+        return Node([node.data for node in items], origin)
+
+    def error(
+        self, code: str, message: str, *, at_key: bool = False, severity: Severity = "error"
+    ) -> Diagnostic:
+        document, path = self.origin.document, self.origin.path
+        if not document.source and path and f"'{dotted(path)}'" not in message:
+            message = f"{dotted(path)}: {message}"
+        return document.diagnostic(path, code, message, severity=severity, at_key=at_key)
+
+    def warning(self, code: str, message: str, *, at_key: bool = False) -> Diagnostic:
+        return self.error(code, message, at_key=at_key, severity="warning")

@@ -1,0 +1,85 @@
+"""One form for each meaning: shorthands spelt out, and each scalar of the type that its key takes."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+
+from agentspec.core.errors import KeyPath
+from agentspec.spec.nodes import Node, Origin
+from agentspec.spec.shapes import Shape
+from agentspec.spec.yaml_data import plain_scalar
+
+_BOOLEANS = {
+    "true": True,
+    "yes": True,
+    "on": True,
+    "1": True,
+    "false": False,
+    "no": False,
+    "off": False,
+    "0": False,
+}
+
+
+def normalised(node: Node, shape: Shape) -> Node:
+    """What cannot be understood is left as it is, for validation to report."""
+    return Node(_normalise(node.data, shape, node.origin), node.origin)
+
+
+def _normalise(data: Any, shape: Shape, origin: Origin) -> Any:
+    if shape.kind == "verbatim":
+        return data
+    if shape.shorthand and not isinstance(data, dict | list) and data is not None:
+        return {shape.shorthand: _normalise(data, shape.of(shape.shorthand), origin)}
+    if shape.kind == "list" and isinstance(data, list | tuple):
+        return [_normalise(item, shape.of(index), origin.of(index)) for index, item in enumerate(data)]
+    if shape.kind in ("section", "mapping") and isinstance(data, Mapping):
+        return {
+            key: {}
+            if value is None and shape.of(key).shorthand
+            else _normalise(value, shape.of(key), origin.of(key))
+            for key, value in data.items()
+            if not _is_dropped(key, value, shape)
+        }
+    if shape.kind in ("text", "prose") and isinstance(data, int | float | os.PathLike):
+        return origin.document.spelling(origin.path) or str(data)
+    return typed(data, shape)
+
+
+def _is_dropped(key: str, value: Any, shape: Shape) -> bool:
+    """Null unsets a key, except where it means something: no temperature, a variable with no default."""
+    if shape.kind == "mapping":
+        return value is None and shape.of(key).kind != "any" and not shape.of(key).shorthand
+    if key not in shape.fields:
+        return str(key).startswith("x-")
+    return value is None and key != "temperature"
+
+
+def typed(data: Any, shape: Shape) -> Any:
+    """A scalar as the boolean, number or choice that its key takes, if it spells one."""
+    if shape.kind == "boolean" and isinstance(data, str):
+        return _BOOLEANS.get(data.strip().lower(), data)
+    if shape.kind == "choice" and isinstance(data, str) and data.lower() in shape.choices:
+        return data.lower()
+    if shape.kind in ("integer", "number"):
+        if isinstance(data, str) and type(number := plain_scalar(data.strip().replace("_", ""))) in (
+            int,
+            float,
+        ):
+            data = number
+        if isinstance(data, float) and data.is_integer():
+            with suppress(OverflowError):
+                return int(data)
+    return data
+
+
+def settings(data: Any, shape: Shape, path: KeyPath = ()) -> Iterator[tuple[KeyPath, str, Shape]]:
+    """Each text that is a setting, and not meant for the model."""
+    if shape.kind in ("verbatim", "prose"):
+        return
+    if isinstance(data, str):
+        yield path, data, shape
+    elif isinstance(data, dict | list):
+        for key, value in data.items() if isinstance(data, dict) else enumerate(data):
+            yield from settings(value, shape.of(key), (*path, key))

@@ -1,0 +1,72 @@
+"""`--set KEY=VALUE`."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from agentspec.core.errors import Diagnostic, KeyPath, SpecError
+from agentspec.spec.document import Document, parse_document
+from agentspec.spec.merging import spelt_out, surviving, written_name
+from agentspec.spec.nodes import Node, Origin
+from agentspec.spec.shapes import Shape
+from agentspec.spec.wording import dotted, shown
+from agentspec.spec.yaml_data import MAX_DEPTH
+
+_ADDRESS = re.compile(r"([^=]*\.)?(provider|base_url|url|command)\s*=")
+
+
+def overridden(spec: Node, shape: Shape, overrides: Sequence[str], found: list[Diagnostic]) -> Node:
+    origin = Origin(Document("--set"), Path())
+    # A new address voids the headers that came before it, which must not include other overrides.
+    for override in sorted(overrides, key=lambda text: not _ADDRESS.match(text)):
+        key, equals, text = override.partition("=")
+        keys = re.sub(r"\[(\d+)\]", r".\1", key.strip()).split(".")
+        try:
+            if not equals or not all(keys) or len(keys) > MAX_DEPTH:
+                raise _refusal(f"expected KEY=VALUE, as in limits.max_steps=5, not {shown(override)}")
+            if keys == ["extends"]:
+                raise _refusal("'extends' cannot be overridden; write a spec that extends the other base")
+            spec = _assign(spec, shape, keys, text, origin)
+        except SpecError as error:
+            found += error.diagnostics
+    return spec
+
+
+def _assign(node: Node, shape: Shape, keys: list[str], text: str, origin: Origin) -> Node:
+    if not keys:
+        return Node(_value(text, shape, origin.path), origin)
+    key, rest = keys[0], keys[1:]
+    if shape.kind == "list" or isinstance(node.data, list):
+        items = node.items
+        index = _index(key, items, origin.path)
+        item = _assign(node[index], shape.of(index), rest, text, origin.of(index))
+        return node.with_items([*items[:index], item, *items[index + 1 :]])
+    node = spelt_out(node, shape) if node.data is not None else Node({}, origin)
+    change = {key: _assign(node[key], shape.of(key), rest, text, origin.of(key))}
+    return node.with_entries(surviving(node, change, shape) | change)
+
+
+def _index(key: str, items: list[Node], path: KeyPath) -> int:
+    """An item by its number, the next number to append, or a tool by its name."""
+    places = {str(index): index for index in range(len(items) + 1)}
+    if path == ("tools",):
+        places |= {written_name(tool) or "": index for index, tool in enumerate(items)}
+    if key not in places:
+        raise _refusal(f"{dotted(path)!r} has no item {key!r}; it has {len(items)}, numbered from 0")
+    return places[key]
+
+
+def _value(text: str, shape: Shape, path: KeyPath) -> Any:
+    # Read as YAML, a sentence would be cut at ' #' or split at ': '.
+    is_quoted = re.fullmatch(r"\"[^\"]*\"|'[^']*'", text)
+    if shape.kind in ("text", "prose") and text not in ("", "null") and not is_quoted:
+        return text
+    try:
+        return parse_document(text.encode(errors="replace"), "--set").data
+    except SpecError as error:
+        raise _refusal(f"{dotted(path)}: {error.diagnostics[0].message}") from None
+
+
+def _refusal(message: str) -> SpecError:
+    return SpecError([Diagnostic("--set", 0, 0, "error", "bad-override", message)])

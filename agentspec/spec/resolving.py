@@ -1,0 +1,139 @@
+"""From files to one spec: bases merged in, overrides made and the prompt file read. No variable is expanded."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from agentspec.core.errors import Diagnostic, SpecError
+from agentspec.spec.document import Document, parse_document, read_bytes
+from agentspec.spec.environment import expand
+from agentspec.spec.merging import merge
+from agentspec.spec.model import Spec
+from agentspec.spec.nodes import Node, Origin
+from agentspec.spec.normalise import normalised
+from agentspec.spec.overrides import overridden
+from agentspec.spec.shapes import shape_of
+from agentspec.spec.wording import did_you_mean, shown
+
+MAX_CHAIN = 32
+TOOL_SOURCES = ("tools", "mcp_servers", "sub_agents")
+SPEC = shape_of(Spec)
+
+
+@dataclass(slots=True)
+class Resolved:
+    node: Node
+    files: list[Path] = field(default_factory=list)
+    faults: list[Diagnostic] = field(default_factory=list)
+    # A base could not be read, so a key that seems to be missing may not be.
+    partial: bool = False
+
+
+class Resolver:
+    """`environ` serves only to find the files whose paths hold a `${VAR}`."""
+
+    def __init__(self, environ: Mapping[str, str] = os.environ) -> None:
+        self._environ = environ
+        self._bases: dict[str, Node] = {}
+
+    def read(self, path: Path) -> Node:
+        """One file, by itself. Raises `SpecError`."""
+        document = parse_document(read_bytes(path), os.path.normpath(path), tolerant=True)
+        node = Node(document.data, Origin(document, path.parent))
+        if not isinstance(document.data, dict):
+            raise SpecError([node.error("not-a-spec", _not_a_spec(document))])
+        if "provider" not in node and isinstance(node["messages"].data, list):
+            raise SpecError([node.error("not-a-spec", _MESSAGES)])
+        return node
+
+    def resolve(self, own: Node, path: Path | None, overrides: Sequence[str] = ()) -> Resolved:
+        resolved = Resolved(own, [Path(os.path.realpath(path))] if path else [])
+        node = overridden(self._with_base(own, resolved), SPEC, overrides, resolved.faults)
+        node = self._with_instructions(normalised(node, SPEC), resolved)
+        node.data.setdefault("name", path.stem if path else "agent")
+        node.data.setdefault("mode", "react" if any(node[key].data for key in TOOL_SOURCES) else "single")
+        resolved.node = node
+        return resolved
+
+    def path_of(self, reference: Node) -> Path | None:
+        text = expand(reference.data, self._environ) if isinstance(reference.data, str) else None
+        if text is None:
+            return None
+        return reference.origin.folder / os.path.expanduser(text.replace("\\", "/").replace("\0", "\\0"))
+
+    def _with_base(self, own: Node, resolved: Resolved) -> Node:
+        resolved.faults += own.origin.document.faults
+        reference = own["extends"]
+        if (path := self.path_of(reference)) is None:
+            resolved.partial = reference.data is not None
+            return own
+        own = own.with_entries({key: node for key, node in own.entries.items() if key != "extends"})
+        try:
+            real = check_chain(reference, path, resolved.files)
+            if (key := f"{path.parent}\0{real}") not in self._bases:
+                self._bases[key] = self.read(path)
+        except SpecError as error:
+            resolved.faults += blamed_on(reference, path, error)
+            resolved.partial = True
+            return own
+        resolved.files.append(real)
+        return merge(self._with_base(self._bases[key], resolved), own, SPEC)
+
+    def _with_instructions(self, spec: Node, resolved: Resolved) -> Node:
+        reference = spec["instructions_file"]
+        if "instructions" in spec and "instructions_file" in spec:
+            message = "'instructions' and 'instructions_file' are both set; keep one"
+            resolved.faults.append(reference.error("conflicting-keys", message, at_key=True))
+        if (path := self.path_of(reference)) is None:
+            return spec
+        try:
+            text = read_bytes(path).decode("utf-8-sig").replace("\r\n", "\n")
+        except SpecError as error:
+            resolved.faults += blamed_on(reference, path, error)
+            return spec
+        except UnicodeDecodeError:
+            message = f"{shown(reference.data)} is not UTF-8 text; save it as UTF-8"
+            resolved.faults.append(reference.error("unreadable-file", message))
+            return spec
+        resolved.files.append(Path(os.path.realpath(path)))
+        entries = {key: node for key, node in spec.entries.items() if key != "instructions_file"}
+        return spec.with_entries(entries | {"instructions": Node(text, reference.origin)})
+
+
+_MESSAGES = "this looks like a message file, not a spec; the spec comes first, as in: run SPEC MESSAGES"
+
+
+def _not_a_spec(document: Document) -> str:
+    match document.data:
+        case None:
+            return "the file is empty; a spec needs at least 'provider' and 'model'"
+        case [{"role": _}, *_]:
+            return _MESSAGES
+    found = "a list" if isinstance(document.data, list) else "a single value"
+    return f"a spec is a mapping with keys such as 'provider' and 'model', not {found}"
+
+
+def check_chain(reference: Node, path: Path, chain: Sequence[Path]) -> Path:
+    """The real path of the next file in a chain of specs, unless it closes a cycle or is one too many."""
+    real = Path(os.path.realpath(path))
+    if real in chain:
+        names = " -> ".join(file.name for file in (*chain[chain.index(real) :], real))
+        raise SpecError([reference.error("cycle", f"these specs refer to each other in a circle: {names}")])
+    if len(chain) > MAX_CHAIN:
+        raise SpecError([reference.error("too-large", f"specs are chained more than {MAX_CHAIN} deep")])
+    return real
+
+
+def blamed_on(reference: Node, path: Path, error: SpecError) -> list[Diagnostic]:
+    """A fault inside a file is reported there; one of the file as a whole, where the file is named."""
+    fault = error.diagnostics[0]
+    if fault.line or fault.file != str(path):
+        return error.diagnostics
+    hint = ""
+    if fault.code == "missing-file" and "${" not in reference.data:
+        neighbours = (
+            os.listdir(path.parent) if os.access(path.parent, os.R_OK) and path.parent.is_dir() else []
+        )
+        hint = did_you_mean(path.name, neighbours, "a path is relative to the file that names it")
+    return [reference.error(fault.code, f"{shown(reference.data)}: {fault.message}{hint}")]

@@ -1,0 +1,48 @@
+"""Phrases that many diagnostics share."""
+
+import difflib
+from collections.abc import Iterable
+from typing import Any
+
+from agentspec.core.errors import KeyPath
+from agentspec.spec.credentials import mask
+
+_SHOWN_CHARS = 80
+
+
+def closest(word: str, choices: Iterable[str], cutoff: float = 0.7) -> str | None:
+    folded = {_fold(choice): choice for choice in choices}
+    matches = difflib.get_close_matches(_fold(word[:200]), folded, 1, cutoff)
+    return folded[matches[0]] if matches else None
+
+
+def _fold(word: str) -> str:
+    return word.lower().replace("_", "").replace("-", "")
+
+
+def did_you_mean(word: str, choices: Iterable[str], otherwise: str = "") -> str:
+    """The end of a message: the nearest choice, or else another hint."""
+    if match := closest(word, choices):
+        return f"; did you mean {match!r}?"
+    return f"; {otherwise}" if otherwise else ""
+
+
+def shown(value: Any) -> str:
+    """A value for a message: short, in YAML's words, and with no key in it."""
+    match value:
+        case str():
+            text = mask(value[: _SHOWN_CHARS + 1000])
+            return repr(text if len(text) <= _SHOWN_CHARS else f"{text[:_SHOWN_CHARS]}…")
+        case None:
+            return "null"
+        case bool() | int() | float():
+            return str(value).lower()
+        case dict():
+            return "a mapping"
+        case list():
+            return "a list"
+    return f"a Python {type(value).__name__}"
+
+
+def dotted(path: KeyPath) -> str:
+    return "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in path).removeprefix(".")
