@@ -1,0 +1,57 @@
+"""An LLM agent as a file in your repository."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from agentspec.agent import Agent, create_agent, create_react_agent, load
+    from agentspec.core.arguments import ArgumentError
+    from agentspec.core.errors import AgentspecError, Diagnostic, InputError, SpecError, SpecWarning
+    from agentspec.core.events import Event
+    from agentspec.core.messages import Message
+    from agentspec.core.record import Run, RunError
+    from agentspec.providers.custom import ProviderConfig
+    from agentspec.toolsets.functions import FunctionTool, tool
+
+__all__ = [
+    "Agent",
+    "AgentspecError",
+    "ArgumentError",
+    "Diagnostic",
+    "Event",
+    "FunctionTool",
+    "InputError",
+    "Message",
+    "ProviderConfig",
+    "Run",
+    "RunError",
+    "SpecError",
+    "SpecWarning",
+    "create_agent",
+    "create_react_agent",
+    "load",
+    "tool",
+]
+
+# Each name is imported on first use, so that a command loads only what it needs.
+_HOMES = {
+    "agent": ("Agent", "create_agent", "create_react_agent", "load"),
+    "core.arguments": ("ArgumentError",),
+    "core.errors": ("AgentspecError", "Diagnostic", "InputError", "SpecError", "SpecWarning"),
+    "core.events": ("Event",),
+    "core.messages": ("Message",),
+    "core.record": ("Run", "RunError"),
+    "providers.custom": ("ProviderConfig",),
+    "toolsets.functions": ("FunctionTool", "tool"),
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        for home, names in _HOMES.items():
+            if name in names:
+                return getattr(importlib.import_module(f"agentspec.{home}"), name)
+        raise AttributeError(f"module 'agentspec' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__

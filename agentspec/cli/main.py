@@ -49,8 +49,8 @@ class _Commands(click.Group):
         except AgentspecError as error:
             err(f"{style('error:', fg='red', bold=True)} {printable(str(error))}")
         except KeyboardInterrupt:
-            ctx.exit(130)
-        ctx.exit(2)
+            raise SystemExit(130) from None
+        raise SystemExit(2)
 
 
 @click.group("agentspec", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

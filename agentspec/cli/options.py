@@ -8,9 +8,12 @@ import click
 from agentspec.core.errors import InputError
 
 FILE = click.Path(dir_okay=False, path_type=Path)
+# The key under which a command's context keeps the files that were named.
+ENV_FILES = "env_files"
 
 
-def _load_env_files(_context: click.Context, _option: click.Parameter, paths: tuple[Path, ...]) -> None:
+def _load_env_files(context: click.Context, _option: click.Parameter, paths: tuple[Path, ...]) -> None:
+    context.meta[ENV_FILES] = paths
     # A variable that is already set is kept, so the last file has to be read first to win.
     for path in reversed(paths):
         try:

@@ -18,7 +18,7 @@ _RELATIVE_IMPORT = re.compile(r"^from (\.\w[\w.]*) import (\([^)]*\)|.*)", re.MU
 
 
 class _DeferredPackage(SourceFileLoader):
-    """Imports each name that a package re-exports on first use. Any other name runs the package as written."""
+    """Imports each name that a package re-exports on first use. Any other name runs the whole package."""
 
     def exec_module(self, module: ModuleType) -> None:
         folder = Path(self.path).parent

@@ -40,13 +40,12 @@ class ArgumentSchema:
         dialect = Draft202012Validator.META_SCHEMA["$id"]
         return make_validator({**self.parameters, "$schema": dialect, "unevaluatedProperties": False})
 
-    def check(self, arguments: Any) -> Json:
+    def check(self, given: Any) -> Json:
         """The arguments to call with. Those given are not changed."""
-        if isinstance(arguments, str):
-            arguments = _parse_object(arguments)
-        if not isinstance(arguments, dict):
-            raise ArgumentError(f"arguments must be a JSON object, not {str(arguments)[:_ECHOED_CHARS]}")
-        arguments = copy.deepcopy(arguments)
+        value = _parse_object(given) if isinstance(given, str) else given
+        if not isinstance(value, dict):
+            raise ArgumentError(f"arguments must be a JSON object, not {str(given)[:_ECHOED_CHARS]}")
+        arguments: Json = copy.deepcopy(value)
         found = problems(self._validator, arguments)
         while found and self._decode_strings(arguments):
             found = problems(self._validator, arguments)

@@ -1,5 +1,6 @@
 """Messages: the OpenAI chat shape, whichever provider is asked."""
 
+import re
 from collections.abc import Container
 from typing import Any, Literal, NotRequired, TypedDict
 
@@ -76,3 +77,8 @@ def unique_id(wanted: str, taken: Container[str], count: int) -> str:
         count += 1
         wanted = f"call_{count}"
     return wanted
+
+
+def legal_name(name: str) -> str:
+    """The nearest tool name that every provider accepts."""
+    return re.sub(r"[^a-zA-Z0-9_-]", "_", name)[:64] or "unnamed"

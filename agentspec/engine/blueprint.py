@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from agentspec.core.provider import Provider
 from agentspec.core.secrets import Secrets
@@ -25,7 +26,9 @@ class Blueprint:
     output: OutputSchema | None
     limits: Limits
     secrets: Secrets
-    sub_agents: tuple["Blueprint", ...] = ()
+    sub_agents: tuple["Blueprint", ...]
+    # The Python tools as their author knows them, for calling directly.
+    functions: Mapping[str, Any]
 
     @property
     def identity(self) -> dict[str, str]:

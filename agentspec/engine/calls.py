@@ -46,7 +46,9 @@ class Calls:
         tool = self._tools.get(call.name)
         try:
             if tool is None:
-                raise ToolError(f"unknown tool {call.name!r}; the tools are: {', '.join(self._tools) or 'none'}")
+                raise ToolError(
+                    f"unknown tool {call.name!r}; the tools are: {', '.join(self._tools) or 'none'}"
+                )
             arguments = tool.schema.check(call.arguments)
             return arguments if await self._may_run(tool, call) else None
         except (ArgumentError, ToolError) as error:
@@ -66,7 +68,9 @@ class Calls:
             if call.approved is None:
                 return False
         if call.approved is False:
-            outcome = f"it was not run again, but {_MAY_HAVE_RUN}" if call.state == "started" else "it did not run"
+            outcome = (
+                f"it was not run again, but {_MAY_HAVE_RUN}" if call.state == "started" else "it did not run"
+            )
             raise ToolError(f"this call was denied; {outcome}")
         return True
 

@@ -42,4 +42,6 @@ def _unknown(value: Any) -> Any:
 def cut(text: str, limit: int) -> str:
     if len(text) <= limit:
         return text
-    return f"{text[:limit]}\n[truncated by max_tool_result_chars: {limit:,} of {len(text):,} characters shown]"
+    return (
+        f"{text[:limit]}\n[truncated by max_tool_result_chars: {limit:,} of {len(text):,} characters shown]"
+    )

@@ -44,7 +44,9 @@ def resolve_variables(agent: Blueprint, given: Mapping[str, Any], kept: Mapping[
     values = {name: default for name, default in agent.variables.items() if default is not None}
     for name, value in {**kept, **given}.items():
         if name in declared and value is not None:
-            values[name] = well_formed(to_text(value) if isinstance(value, bool | list | dict) else str(value))
+            values[name] = well_formed(
+                to_text(value) if isinstance(value, bool | list | dict) else str(value)
+            )
     for member in agent.family():
         for name, default in member.variables.items():
             if default is None and name not in values:
@@ -60,17 +62,23 @@ def resumed_run(agent: Blueprint, saved: Any, approve: Collection[str], deny: Co
             f"{run.spec['digest'][:12]}, now {agent.digest[:12]}); resume with the spec and --set it had"
         )
     if run.status in ("truncated", "refused"):
-        raise InputError(f"a {run.status} run has nothing to resume; continue it with `run` and a new message")
+        raise InputError(
+            f"a {run.status} run has nothing to resume; continue it with `run` and a new message"
+        )
     for approved, call_ids in ((True, approve), (False, deny)):
         for call_id in [call_ids] if isinstance(call_ids, str) else call_ids:
             call = _find_call(run, call_id)
             if call.approved not in (None, approved):
                 raise InputError(f"call {call_id!r} is both approved and denied")
             call.approved = approved
-    # With the tries at a valid answer spent, the last one is asked for afresh.
-    if run.status != "completed" and not run.pending and run.messages[-1:]:
-        if run.messages[-1]["role"] == "assistant":
-            run.messages.pop()
+    # Providers refuse a conversation that ends with their own turn.
+    if (
+        run.status == "failed"
+        and run.messages
+        and run.messages[-1]["role"] == "assistant"
+        and not run.pending
+    ):
+        run.messages.append({"role": "user", "content": "That answer could not be used. Give it again."})
     return run
 
 

@@ -73,4 +73,4 @@ class Turns:
 def _instructions(agent: Blueprint, given: Mapping[str, str]) -> str | None:
     values = {name: given.get(name, default) for name, default in agent.variables.items()}
     written = fill(agent.instructions, values) if agent.instructions and values else agent.instructions
-    return "\n\n".join(filter(None, (written, agent.output and agent.output.instructions))) or None
+    return "\n\n".join(filter(None, (written, agent.output.instructions if agent.output else None))) or None

@@ -1,0 +1,65 @@
+"""Asking a person whether a tool call may run."""
+
+import asyncio
+import json
+import os
+import shlex
+import sys
+from collections.abc import Sequence
+
+from agentspec.cli.terminal import err, printable, style
+from agentspec.core.record import PendingCall, Run
+
+
+def can_ask() -> bool:
+    return sys.stdin.isatty() and sys.stderr.isatty()
+
+
+def _shown(call: PendingCall) -> str:
+    """The exact arguments, uncut, with nothing invisible in them."""
+    arguments = json.dumps(call.arguments, indent=2, ensure_ascii=False)
+    visible = "".join(c if c.isprintable() or c == "\n" else json.dumps(c)[1:-1] for c in arguments)
+    return f"{style(printable(call.name), bold=True)} {visible}"
+
+
+class Prompt:
+    def __init__(self) -> None:
+        # Sub-agents that run together take turns at the terminal.
+        self._turn = asyncio.Lock()
+
+    async def __call__(self, call: PendingCall) -> bool | None:
+        async with self._turn:
+            err(_shown(call))
+            if call.state == "started":
+                err(
+                    style(
+                        "This call had started when the run was cut short, and may have taken effect.",
+                        fg="yellow",
+                    )
+                )
+            err(f"Run it{' again' if call.state == 'started' else ''}? [y/N] ", newline=False)
+            answer = await _read_line()
+        # The end of input is no answer, so the run pauses.
+        return answer.strip().lower() in ("y", "yes") if answer else None
+
+
+async def _read_line() -> str:
+    """Unlike a blocked thread, a cancelled wait leaves the next line for the next reader."""
+    if os.name != "posix":
+        return await asyncio.to_thread(sys.stdin.readline)
+    loop, readable = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(0, readable.set)
+    try:
+        await readable.wait()
+    finally:
+        loop.remove_reader(0)
+    return os.read(0, 4096).decode(errors="replace")
+
+
+def show_pause(run: Run, resume_command: Sequence[str]) -> None:
+    waiting = {id: call for id, call in run.waiting() if call.state != "not_started"}
+    for call_id, call in waiting.items():
+        why = "had started and may have taken effect" if call.state == "started" else "needs approval"
+        err(f"{style('paused:', fg='yellow', bold=True)} {printable(call_id)} {why}: {_shown(call)}")
+    approvals = [word for call_id in waiting for word in ("--approve", call_id)]
+    err(f"To go on (--deny refuses a call):\n  {printable(shlex.join([*resume_command, *approvals]))}")

@@ -1,0 +1,26 @@
+"""`agentspec resume`"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from agentspec.cli.options import FILE
+from agentspec.cli.running import RunOptions, finish, record_files, run_options
+from agentspec.files.conversations import read_data_file
+
+
+@click.command("resume")
+@click.argument("spec", type=FILE)
+@click.argument("record", type=FILE)
+@click.option("--approve", metavar="ID", multiple=True, help="Run this pending call.")
+@click.option("--deny", metavar="ID", multiple=True, help="Tell the model that this call was denied.")
+@run_options
+def command(record: Path, approve: tuple[str, ...], deny: tuple[str, ...], **given: Any) -> None:
+    """Continue the paused or interrupted run in RECORD, and update that file."""
+    options = RunOptions(**given)
+    agent = options.load_agent()
+    # The record is updated even with --save: left as it was, it would offer an approved call a second time.
+    with record_files(options, record, options.save) as records:
+        run = read_data_file(record).read(lambda saved: agent.reopen(saved, approve, deny))
+        finish(agent, run, options, records)

@@ -1,0 +1,84 @@
+"""`agentspec run`"""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import click
+
+from agentspec.cli.options import FILE, var_option
+from agentspec.cli.running import RunOptions, finish, record_files, run_options
+from agentspec.core.errors import AgentspecError, InputError, SpecError
+from agentspec.core.messages import Message, Part
+from agentspec.core.parts import text_part
+from agentspec.engine.starts import read_conversation
+from agentspec.files.attachments import read_attachment
+from agentspec.files.conversations import looks_like_spec, read_data_file
+from agentspec.files.reading import STDIN
+
+
+@click.command("run")
+@click.argument("spec", type=FILE)
+@click.argument("messages", type=click.Path(dir_okay=False, allow_dash=True, path_type=Path), required=False)
+@click.option("-m", "--message", "texts", metavar="TEXT", multiple=True, help="Append a user message.")
+@click.option(
+    "--attach", type=FILE, multiple=True, help="Add an image, a PDF or a text file to the last message."
+)
+@var_option
+@run_options
+def command(
+    messages: Path | None,
+    texts: tuple[str, ...],
+    attach: tuple[Path, ...],
+    variables: dict[str, str],
+    **given: Any,
+) -> None:
+    """Run SPEC on MESSAGES: a JSON, JSON Lines or YAML file, a run record, or - for standard input.
+
+    The answer goes to stdout; tool calls and a stats line go to stderr.
+    """
+    options = RunOptions(**given)
+    try:
+        agent = options.load_agent()
+    except SpecError:
+        _refuse_swapped(options.spec, messages)
+        raise
+    if not (messages or texts or attach):
+        raise click.UsageError("give a message file, - for standard input, or -m TEXT")
+    history, kept = read_messages(messages) if messages else ([], {})
+    history += [{"role": "user", "content": text} for text in texts]
+    _attach(history, [read_attachment(path) for path in attach])
+    run = agent.begin({"messages": history, "variables": kept}, variables)
+    with record_files(options, options.save) as records:
+        finish(agent, run, options, records)
+
+
+def read_messages(path: Path) -> tuple[list[Message], dict[str, Any]]:
+    if path != STDIN and " " in path.name and not path.suffix[1:].isalnum() and not os.path.exists(path):
+        raise InputError(f"{path}: there is no such file; to send this as a message, put -m before it")
+    file = read_data_file(path)
+    if looks_like_spec(file.data):
+        raise InputError(f"{path} is a spec, not a message file")
+    if isinstance(file.data, str):
+        raise InputError(f"{path} holds plain text, not messages; send it with --attach or -m")
+    return file.read(read_conversation)
+
+
+def _refuse_swapped(first: Path, second: Path | None) -> None:
+    swapped = False
+    with suppress(AgentspecError):
+        swapped = bool(second and second != STDIN and looks_like_spec(read_data_file(second).data))
+        swapped = swapped and not looks_like_spec(read_data_file(first).data)
+    if swapped:
+        raise InputError(
+            f"the arguments are swapped: the spec comes first, as in `agentspec run {second} {first}`"
+        )
+
+
+def _attach(history: list[Message], parts: list[Part]) -> None:
+    if not parts:
+        return
+    content = history.pop()["content"] if history and history[-1]["role"] == "user" else None
+    written = content if isinstance(content, list) else [text_part(content)] if content else []
+    history.append({"role": "user", "content": [*written, *parts]})

@@ -1,0 +1,155 @@
+"""What `run`, `resume` and `chat` share: driving one run from a command to its exit code."""
+
+import asyncio
+import signal
+from collections.abc import Callable, Coroutine, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NoReturn, TypeVar
+
+import click
+
+from agentspec.agent import Agent
+from agentspec.build import Builder
+from agentspec.cli.approvals import Prompt, can_ask, show_pause
+from agentspec.cli.display import Display, write_json
+from agentspec.cli.options import ENV_FILES, FILE, env_file_option, set_option
+from agentspec.cli.terminal import release_stdout, stdout
+from agentspec.core.errors import InputError
+from agentspec.core.events import Event
+from agentspec.core.record import Run, Stop
+from agentspec.core.session import Caller
+from agentspec.core.threads import POOL
+from agentspec.files.locks import sole_writer
+from agentspec.files.saving import RecordFile, new_record_file
+from agentspec.spec.loader import load_spec
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_EXIT_CODES = {"completed": 0, "paused": 3, "interrupted": 130}
+
+
+@dataclass(frozen=True, slots=True)
+class RunOptions:
+    spec: Path
+    overrides: tuple[str, ...]
+    save: Path | None
+    as_json: bool = False
+    events: bool = False
+    quiet: bool = False
+
+    def load_agent(self) -> Agent:
+        return Agent(load_spec(self.spec, overrides=self.overrides), Builder(many_requests=False))
+
+    def resume_command(self, record: Path) -> list[str]:
+        env_files = click.get_current_context().meta.get(ENV_FILES, ())
+        repeated = [
+            *(("--set", text) for text in self.overrides),
+            *(("--env-file", str(f)) for f in env_files),
+        ]
+        return [
+            "agentspec",
+            "resume",
+            str(self.spec),
+            str(record),
+            *(word for pair in repeated for word in pair),
+        ]
+
+
+def run_options(command: F) -> F:
+    for option in (
+        click.option("-q", "--quiet", is_flag=True, help="Show no tool calls and no stats line."),
+        click.option("--events", is_flag=True, help="Print each event as a line of JSON."),
+        click.option("--json", "as_json", is_flag=True, help="Print the run record, not the answer."),
+        click.option("--save", type=FILE, help="Keep the run record in this file, current at every step."),
+        env_file_option,
+        set_option,
+    ):
+        command = option(command)
+    return command
+
+
+@contextmanager
+def record_files(options: RunOptions, *paths: Path | None) -> Iterator[list[RecordFile]]:
+    """The files to keep the record in, locked: two processes on one would both run its approved call."""
+    distinct = {path.resolve(): path for path in paths if path}
+    if options.spec.resolve() in distinct:
+        raise InputError(f"saving the run to {options.spec} would overwrite the spec")
+    records = [RecordFile(path) for path in distinct.values()]
+    with ExitStack() as locks:
+        for record in records:
+            locks.enter_context(sole_writer(record.path))
+        yield records
+
+
+def saver(records: Sequence[RecordFile]) -> Callable[[Run], None] | None:
+    def save(run: Run) -> None:
+        for record in records:
+            record.save(run)
+
+    return save if records else None
+
+
+@contextmanager
+def event_loop() -> Iterator[Callable[[Coroutine[Any, Any, Any]], None]]:
+    """Gives a function that runs a coroutine until it ends, or until Ctrl-C or SIGTERM has cancelled it."""
+    with asyncio.Runner() as runner:
+        runner.get_loop().set_default_executor(POOL)
+        earlier = signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+        # A shell starts background jobs with Ctrl-C ignored, and the runner would leave it so.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+        def until_interrupted(coroutine: Coroutine[Any, Any, Any]) -> None:
+            with suppress(KeyboardInterrupt):
+                runner.run(coroutine)
+
+        try:
+            yield until_interrupted
+        finally:
+            signal.signal(signal.SIGTERM, earlier)
+
+
+def finish(agent: Agent, run: Run, options: RunOptions, records: Sequence[RecordFile]) -> NoReturn:
+    if options.as_json and options.events:
+        raise click.UsageError("--json and --events both write to stdout; the last event holds the record")
+    structured = agent.blueprint.output is not None
+    display = Display(streams=not (options.as_json or options.events or structured), quiet=options.quiet)
+    caller = Caller(
+        on_event=_write_event if options.events else display.show,
+        reads_text=options.events or display.streams,
+        approve=Prompt() if can_ask() else None,
+        on_change=saver(records),
+    )
+    with event_loop() as until_interrupted:
+        until_interrupted(agent.drive(run, caller))
+        if run.status == "running":
+            raise KeyboardInterrupt
+        if options.as_json:
+            write_json(run.to_dict())
+        elif not options.events:
+            display.answer(run, structured=structured)
+        stdout().flush()
+        display.outcome(run)
+        if run.status == "paused":
+            keep_paused(run, options, records)
+    raise SystemExit(_EXIT_CODES.get(run.status, 1))
+
+
+def keep_paused(run: Run, options: RunOptions, records: Sequence[RecordFile]) -> None:
+    if not records:
+        records = [new_record_file()]
+        try:
+            records[0].save(run)
+        except Stop as stop:
+            raise InputError(stop.reason) from None
+    show_pause(run, options.resume_command(records[-1].path))
+
+
+def _write_event(event: Event) -> None:
+    try:
+        write_json(event.to_dict())
+    except BrokenPipeError:
+        # Nobody reads any more, so the run ends as it does on Ctrl-C, with its record saved.
+        release_stdout()
+        signal.raise_signal(signal.SIGINT)

@@ -1,0 +1,78 @@
+"""One model at one address, with the settings of its requests."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from agentspec.core import catalog
+from agentspec.core.jsontext import Json
+from agentspec.core.presets import PRESETS, Api, Preset, default_api, is_openai_host
+
+
+@dataclass(frozen=True, slots=True)
+class Endpoint:
+    provider: str
+    model: str
+    base_url: str | None = field(default=None, repr=False)
+    api_key_env: str | None = None
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    extra_body: Json = field(default_factory=dict)
+    chosen_api: Api | None = None
+    stream: bool | None = None
+    max_tokens: int | None = None
+    effort: str | None = None
+    temperature: float | None = None
+    # What to tell the user if the server refuses the temperature; None when it is only our default.
+    temperature_warning: str | None = None
+    # Each request repeats the one before it, as in a tool loop.
+    cache_history: bool = False
+    # Many runs open with the same instructions, as in a batch.
+    cache_instructions: bool = False
+
+    @property
+    def preset(self) -> Preset:
+        return PRESETS[self.provider]
+
+    @property
+    def own_url(self) -> str | None:
+        """The address from the spec or its preset. Nothing from the SDKs' variables goes there."""
+        return self.base_url or self.preset.base_url
+
+    @property
+    def _url(self) -> str | None:
+        return self.own_url or os.environ.get(f"{self.provider.upper()}_BASE_URL") or None
+
+    @property
+    def api(self) -> Api:
+        return self.chosen_api or default_api(self.provider, self._url)
+
+    @property
+    def at_openai(self) -> bool:
+        return self.provider == "openai" and is_openai_host(self._url)
+
+    @property
+    def is_openai_model(self) -> bool:
+        """True also behind a gateway, which passes our request on as it is."""
+        known = catalog.known_model("openai", self.model) or self.model.startswith(("gpt-5", "gpt-6"))
+        return self.at_openai or (self.provider == "openai" and bool(known))
+
+    @property
+    def key_variable(self) -> str | None:
+        if self.api_key_env:
+            return self.api_key_env
+        return None if self.base_url and not self.preset.base_url else self.preset.key_variable
+
+    @property
+    def needs_key(self) -> bool:
+        return bool(self.api_key_env or not self.own_url)
+
+    @property
+    def label(self) -> str:
+        return f"{self.provider}/{self.model}"
+
+    @property
+    def sent_temperature(self) -> float | None:
+        if not catalog.takes_temperature(self.provider, self.model, self.effort):
+            return None
+        # Our default is not worth going back to Anthropic's older API version for.
+        return None if self.provider == "anthropic" and not self.temperature_warning else self.temperature

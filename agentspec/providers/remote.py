@@ -1,0 +1,113 @@
+"""One attempt at a model request over HTTP, on any wire."""
+
+import re
+import warnings
+from functools import partial
+
+from agentspec.core.errors import SpecWarning, describe
+from agentspec.core.jsontext import Json, to_text
+from agentspec.core.presets import Api
+from agentspec.core.provider import Reply, Request
+from agentspec.core.resources import Resource
+from agentspec.core.secrets import Secrets
+from agentspec.providers.bodies import Bodies
+from agentspec.providers.chat import ChatWire
+from agentspec.providers.connection import connect
+from agentspec.providers.endpoint import Endpoint
+from agentspec.providers.failures import WireFailure
+from agentspec.providers.messages import DEFAULT_MAX_TOKENS, MessagesWire
+from agentspec.providers.replies import is_stream, read_body
+from agentspec.providers.responses import ResponsesWire
+from agentspec.providers.wire import Wire, without_nones
+
+_WIRES: dict[Api, type[Wire]] = {"messages": MessagesWire, "responses": ResponsesWire, "chat": ChatWire}
+
+# Fields that a run can do without, and how a server names each when it refuses it.
+_DISPENSABLE = {
+    "temperature": re.compile("temperature"),
+    "stream_options": re.compile("stream_options|include_usage"),
+    "cache_control": re.compile("cache_control"),
+    "include": re.compile(r"\binclude\b.*encrypted|encrypted content is not supported"),
+}
+_NATIVE_OUTPUT = re.compile(
+    r"response_format|json.?schema|(output_config|text)\.format|output.format|grammar"
+)
+_STALE_REASONING = re.compile(r"signature|thinking.* block|prefix.mismatch|encrypted.content")
+
+
+class RemoteModel:
+    def __init__(self, endpoint: Endpoint, secrets: Secrets, *, many_requests: bool) -> None:
+        self._endpoint, self._secrets = endpoint, secrets
+        self._wire = _WIRES[endpoint.api](endpoint)
+        self._bodies = Bodies(self._wire)
+        self._common = {"model": endpoint.model, "temperature": endpoint.sent_temperature}
+        # Proxies drop a connection that stays silent for minutes.
+        self._may_be_long = (endpoint.max_tokens or 0) > DEFAULT_MAX_TOKENS or endpoint.effort in (
+            "xhigh",
+            "max",
+        )
+        self._refused: set[str] = set()
+        self._native_output = True
+        self.connection = Resource(partial(connect, endpoint, secrets, many_requests=many_requests))
+
+    async def __call__(self, request: Request) -> Reply:
+        while True:
+            native_output = self._native_output and request.output_schema is not None
+            settings = self._settings(request, native_output)
+            try:
+                return await self._send(request, settings)
+            except WireFailure as failure:
+                if failure.status in (400, 422) and self._adapt(failure, request, settings, native_output):
+                    request.session.run.stats.errors += 1
+                    continue
+                explained = failure.explained(self._endpoint, self._secrets)
+            # Raised out here so that the server's own words are not its context.
+            raise explained
+
+    def _settings(self, request: Request, native_output: bool) -> Json:
+        stream = self._endpoint.stream
+        if stream is None:
+            stream = request.session.caller.reads_text or self._may_be_long
+        settings = self._common | self._wire.settings(request, stream=stream, native_output=native_output)
+        settings["stream"] = stream or None
+        for key in self._refused:
+            settings.pop(key, None)
+        return without_nones(_merged(settings, self._endpoint.extra_body))
+
+    async def _send(self, request: Request, settings: Json) -> Reply:
+        connection, wire = await self.connection.get(), self._wire
+        response = await connection.post(
+            wire.path, self._bodies.build(request, settings), wire.headers(settings)
+        )
+        body = None
+        try:
+            body = await read_body(response, partial(wire.stream_reader, request.session.report_text))
+            reply = wire.read(body)
+        except (LookupError, TypeError, AttributeError, ValueError) as error:
+            shown = describe(error) if body is None else to_text(body)
+            raise WireFailure(
+                f"its reply is not in the form of the {self._endpoint.api} API: {shown}"
+            ) from None
+        reply.streamed, reply.reason = is_stream(response), self._secrets.hide(reply.reason)
+        return reply
+
+    def _adapt(self, failure: WireFailure, request: Request, sent: Json, native_output: bool) -> bool:
+        """Leave out what the server refused, from now on. False if there is no such thing to leave out."""
+        for key, mention in _DISPENSABLE.items():
+            if key in sent and key not in self._endpoint.extra_body and mention.search(failure.wording):
+                if key == "temperature" and key not in self._refused and self._endpoint.temperature_warning:
+                    warnings.warn(self._endpoint.temperature_warning, SpecWarning, stacklevel=1)
+                self._refused.add(key)
+                return True
+        if native_output and _NATIVE_OUTPUT.search(failure.wording):
+            self._native_output = False
+            return True
+        # Signed reasoning lapses when a saved conversation continues under other instructions or tools.
+        return bool(_STALE_REASONING.search(failure.wording)) and self._bodies.forget_reasoning(request)
+
+
+def _merged(ours: Json, theirs: Json) -> Json:
+    for key, value in theirs.items():
+        is_nested = isinstance(value, dict) and isinstance(ours.get(key), dict)
+        ours = {**ours, key: _merged(ours[key], value) if is_nested else value}
+    return ours

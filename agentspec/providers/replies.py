@@ -1,0 +1,71 @@
+"""Reading an HTTP response, plain or streamed, into one body."""
+
+from collections.abc import Callable
+
+import httpx2
+
+from agentspec.core.errors import describe
+from agentspec.core.jsontext import Json, parse
+from agentspec.providers.failures import WireFailure
+from agentspec.providers.wire import StreamReader
+
+MAX_REPLY_BYTES = 64 * 2**20
+
+
+def is_stream(response: httpx2.Response) -> bool:
+    return "text/event-stream" in response.headers.get("content-type", "").lower()
+
+
+async def read_body(response: httpx2.Response, new_reader: Callable[[], StreamReader]) -> Json:
+    try:
+        return await (_read_events(response, new_reader()) if is_stream(response) else _read_plain(response))
+    except httpx2.SSEError:
+        raise _too_large() from None
+    except (httpx2.HTTPError, OSError) as error:
+        raise WireFailure.transient(f"the reply broke off ({describe(error)})") from None
+    finally:
+        await response.aclose()
+
+
+async def _read_plain(response: httpx2.Response) -> Json:
+    received = bytearray()
+    async for chunk in response.aiter_bytes():
+        received += chunk
+        if len(received) > MAX_REPLY_BYTES:
+            raise _too_large()
+    return _checked(received.decode("utf-8-sig", "replace"))
+
+
+async def _read_events(response: httpx2.Response, reader: StreamReader) -> Json:
+    size, saw_done_marker = 0, False
+    async for event in httpx2.EventSource(response, max_event_size=MAX_REPLY_BYTES):
+        data = event.data
+        size += len(data)
+        if size > MAX_REPLY_BYTES:
+            raise _too_large()
+        if data.startswith("[DONE]"):
+            saw_done_marker = True
+        elif event.event == "error":
+            raise WireFailure(data)
+        elif data.strip() and event.event != "ping":
+            reader.feed(_checked(data))
+    body = reader.body(saw_done_marker=saw_done_marker)
+    if body is None:
+        raise WireFailure.transient("the stream ended before the reply did")
+    return body
+
+
+def _checked(text: str) -> Json:
+    try:
+        body = parse(text)
+    except ValueError:
+        if text.lstrip().startswith("<"):
+            raise WireFailure(text) from None
+        raise WireFailure.transient(f"its reply is not JSON: {text or 'it is empty'}") from None
+    if not isinstance(body, dict) or body.get("error") or body.get("type") == "error":
+        raise WireFailure(body)
+    return body
+
+
+def _too_large() -> WireFailure:
+    return WireFailure(f"its reply is larger than the limit of {MAX_REPLY_BYTES // 2**20} MB")

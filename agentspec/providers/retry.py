@@ -1,0 +1,38 @@
+"""The one layer of retries. The SDKs' own are switched off."""
+
+import asyncio
+import itertools
+import random
+
+from agentspec.core.events import Retry
+from agentspec.core.provider import Provider, ProviderError, Reply, Request
+
+MAX_DELAY_SECONDS = 60
+
+_FIRST_DELAY_SECONDS = 0.5
+_MAX_BACKOFF_SECONDS = 8
+
+
+def retry_delay(error: ProviderError, attempt: int) -> float:
+    # The jitter keeps runs that failed together from coming back together.
+    if error.retry_after is not None:
+        return min(error.retry_after * random.uniform(1, 1.2), MAX_DELAY_SECONDS)
+    return min(_FIRST_DELAY_SECONDS * 2.0 ** min(attempt, 10), _MAX_BACKOFF_SECONDS) * random.uniform(0.75, 1)
+
+
+def with_retries(provider: Provider, max_retries: int) -> Provider:
+    async def complete(request: Request) -> Reply:
+        attempts = itertools.count()
+        while True:
+            try:
+                return await provider(request)
+            except ProviderError as error:
+                request.session.run.stats.errors += 1
+                attempt = next(attempts)
+                if attempt == max_retries or error.failure not in ("rate_limit", "unavailable"):
+                    raise
+                delay = retry_delay(error, attempt)
+                request.session.report(Retry(error.reason, round(delay, 3)))
+            await asyncio.sleep(delay)
+
+    return complete

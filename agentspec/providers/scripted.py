@@ -1,0 +1,28 @@
+"""A model that says what the spec tells it to, for demos and tests."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from agentspec.core.messages import assistant_message, tool_call
+from agentspec.core.provider import Provider, ProviderError, Reply, Request
+from agentspec.core.stats import Usage
+
+
+@dataclass(frozen=True, slots=True)
+class ScriptedTurn:
+    text: str | None
+    # Each call's tool name and arguments.
+    calls: Sequence[tuple[str, Any]] = ()
+
+
+def scripted(turns: Sequence[ScriptedTurn]) -> Provider:
+    async def complete(request: Request) -> Reply:
+        # The place in the script is read from the conversation, so it survives saving and concurrent runs.
+        used = sum(m.get("provider_data", {}).get("provider") == "scripted" for m in request.messages)
+        if used >= len(turns):
+            raise ProviderError("rejected", f"The scripted model ran out of replies after {len(turns)}.")
+        calls = [tool_call("", name, arguments) for name, arguments in turns[used].calls]
+        return Reply(assistant_message(turns[used].text, calls, {"provider": "scripted"}), Usage())
+
+    return complete

@@ -1,0 +1,85 @@
+"""Python functions as tools."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from functools import partial, update_wrapper
+from typing import Any, Generic, ParamSpec, TypedDict, TypeVar, Unpack, overload
+
+from agentspec.core.arguments import ArgumentSchema
+from agentspec.core.jsontext import Json
+from agentspec.core.record import PendingCall
+from agentspec.core.session import Session
+from agentspec.core.threads import call_any, run_blocking
+from agentspec.core.tool import Tool
+from agentspec.toolsets.signatures import Signature
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class ToolOptions(TypedDict, total=False):
+    name: str
+    description: str
+    parameters: Json
+    requires_approval: bool
+    timeout_seconds: float
+
+
+class FunctionTool(Generic[P, R]):
+    """A function with what a model needs to call it. Calling it directly is calling the function."""
+
+    def __init__(self, function: Callable[P, R], **options: Unpack[ToolOptions]) -> None:
+        update_wrapper(self, function, updated=())
+        described = function.func if isinstance(function, partial) else function
+        self.function, self.options, self.signature = function, options, Signature(function)
+        self.name: str = options.get("name", getattr(described, "__name__", type(described).__name__))
+        self.description = options.get("description", inspect.getdoc(described) or "")
+        self._schema: ArgumentSchema | None = None
+
+    @property
+    def schema(self) -> ArgumentSchema:
+        # Inferred late, when the types that the hints name have all been defined.
+        if self._schema is None:
+            written = self.options.get("parameters")
+            parameters = self.signature.schema() if written is None else written
+            self._schema = ArgumentSchema(parameters, fills=written is not None)
+        return self._schema
+
+    @property
+    def parameters(self) -> Json:
+        return self.schema.parameters
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        return self.function(*args, **kwargs)
+
+    def invoke(self, arguments: Mapping[str, Any]) -> Any:
+        """Check the arguments as a model's would be, then call. Raises `ArgumentError` for bad ones."""
+        positional, keywords = self.signature.bind(self.schema.check(dict(arguments)))
+        result = self.function(*positional, **keywords)
+        return run_blocking(result) if inspect.iscoroutine(result) else result
+
+    async def ainvoke(self, arguments: Mapping[str, Any]) -> Any:
+        return await self._call(self.schema.check(dict(arguments)))
+
+    async def _call(self, arguments: Json) -> Any:
+        positional, keywords = self.signature.bind(arguments)
+        return await call_any(self.function, *positional, **keywords)
+
+    def as_tool(self) -> Tool:
+        async def run(arguments: Json, call: PendingCall, session: Session) -> Any:
+            return await self._call(arguments)
+
+        timeout, requires_approval = (
+            self.options.get("timeout_seconds"),
+            self.options.get("requires_approval", False),
+        )
+        return Tool(self.name, self.description, self.schema, run, timeout, requires_approval)
+
+
+@overload
+def tool(function: Callable[P, R], /, **options: Unpack[ToolOptions]) -> FunctionTool[P, R]: ...
+@overload
+def tool(**options: Unpack[ToolOptions]) -> Callable[[Callable[P, R]], FunctionTool[P, R]]: ...
+def tool(function: Callable[P, R] | None = None, /, **options: Unpack[ToolOptions]) -> Any:
+    """Make a function a tool. Its name, docstring and type hints describe it, unless options do."""
+    return partial(FunctionTool, **options) if function is None else FunctionTool(function, **options)

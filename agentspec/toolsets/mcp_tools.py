@@ -1,0 +1,129 @@
+"""The tools of an agent's MCP servers, under names that every provider accepts."""
+
+import asyncio
+import hashlib
+from collections import Counter
+from collections.abc import Collection, Sequence
+from functools import partial
+from typing import Any
+
+import mcp
+import mcp_types
+from jsonschema import Draft202012Validator, SchemaError
+from jsonschema.validators import validator_for
+
+from agentspec.core.arguments import ArgumentSchema
+from agentspec.core.errors import describe
+from agentspec.core.jsontext import Json, to_text
+from agentspec.core.messages import legal_name
+from agentspec.core.record import PendingCall, Stop
+from agentspec.core.resources import Resource
+from agentspec.core.secrets import Secrets
+from agentspec.core.session import Session
+from agentspec.core.tool import Tool, ToolError
+from agentspec.toolsets.mcp_servers import McpConnection, McpServer, connect, last_words
+
+__all__ = ["McpServer", "McpTools"]
+
+
+class McpTools:
+    def __init__(self, servers: Sequence[McpServer], taken: Collection[str], secrets: Secrets) -> None:
+        self._servers, self._taken = servers, taken
+        self._tools: list[Tool] | None = None
+        self.connections = [Resource(partial(connect, server, secrets)) for server in servers]
+
+    async def __call__(self) -> list[Tool]:
+        """The list stays as it was first read: a conversation's tools must not change under it."""
+        if self._tools is None:
+            opened = await asyncio.gather(*(connection.get() for connection in self.connections))
+            self._tools = self._tools or self._name(opened)
+        return self._tools
+
+    def _name(self, opened: Sequence[McpConnection]) -> list[Tool]:
+        offers = [
+            (server, resource, listed)
+            for server, resource, connection in zip(self._servers, self.connections, opened, strict=True)
+            for listed in _allowed(server, connection.tools)
+        ]
+        names = [legal_name(listed.name) for _, _, listed in offers]
+        # A shared name gets its server's in front; if that is not enough, a hash behind.
+        counts = Counter([*names, *self._taken])
+        names = [
+            n if counts[n] == 1 else legal_name(f"{s.name}_{n}")
+            for n, (s, _, _) in zip(names, offers, strict=True)
+        ]
+        counts = Counter([*names, *self._taken])
+        return [
+            _tool(name if counts[name] == 1 else _hashed(name, server, listed), server, resource, listed)
+            for name, (server, resource, listed) in zip(names, offers, strict=True)
+        ]
+
+
+def _hashed(name: str, server: McpServer, listed: mcp_types.Tool) -> str:
+    return f"{name[:55]}_{hashlib.sha256(f'{server.name}/{listed.name}'.encode()).hexdigest()[:8]}"
+
+
+def _allowed(server: McpServer, offered: list[mcp_types.Tool]) -> list[mcp_types.Tool]:
+    if server.allowed_tools is None:
+        return offered
+    names = [listed.name for listed in offered]
+    if missing := [name for name in server.allowed_tools if name not in names]:
+        problem = (
+            f"allowed_tools names {missing[0]!r}, but MCP server {server.name!r} has {', '.join(names)}."
+        )
+        raise Stop("failed", problem)
+    return [listed for listed in offered if listed.name in server.allowed_tools]
+
+
+def _tool(name: str, server: McpServer, resource: Resource[McpConnection], listed: mcp_types.Tool) -> Tool:
+    async def run(arguments: Json, call: PendingCall, session: Session) -> Any:
+        try:
+            connection = await resource.get()
+        except Stop as stop:
+            raise ToolError(stop.reason) from None
+        try:
+            result = await connection.client.call_tool(listed.name, arguments)
+        except Exception as error:
+            if isinstance(error, mcp.MCPError) and error.code != mcp_types.CONNECTION_CLOSED:
+                raise ToolError(error.message) from None
+            # The next call starts it again.
+            resource.discard(connection)
+            problem = (
+                f"MCP server {server.name!r} failed ({describe(error)}); the call may have taken effect."
+            )
+            raise ToolError(problem + last_words(connection.stderr)) from None
+        if result.is_error:
+            raise ToolError(_text(result) or "the tool failed")
+        return _text(result)
+
+    # The schema is the server's own, so extra arguments and defaults are its business too.
+    schema = ArgumentSchema(_checked_schema(server, listed), closed=False, fills=False)
+    return Tool(name, listed.description or "", schema, run, server.timeout_seconds, server.requires_approval)
+
+
+def _checked_schema(server: McpServer, listed: mcp_types.Tool) -> Json:
+    try:
+        validator_for(listed.input_schema, default=Draft202012Validator).check_schema(listed.input_schema)
+    except SchemaError as error:
+        problem = (
+            f"Tool {listed.name!r} of MCP server {server.name!r} has an invalid schema ({error.message})"
+        )
+        raise Stop("failed", f"{problem}; leave it out with allowed_tools.") from None
+    return listed.input_schema
+
+
+def _text(result: mcp_types.CallToolResult) -> str:
+    if not result.content and result.structured_content is not None:
+        return to_text(result.structured_content)
+    return "\n".join(map(_block_text, result.content))
+
+
+def _block_text(block: mcp_types.ContentBlock) -> str:
+    match block:
+        case mcp_types.TextContent(text=text):
+            return text
+        case mcp_types.EmbeddedResource(resource=mcp_types.TextResourceContents(text=text)):
+            return text
+        case mcp_types.ResourceLink(uri=uri):
+            return f"[resource: {uri}]"
+    return f"[{block.type} left out: a tool's result is text]"
