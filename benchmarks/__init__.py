@@ -1,0 +1,1 @@
+"""Measures agentspec beside its peers. Run `python -m benchmarks --help`."""
