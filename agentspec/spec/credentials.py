@@ -1,6 +1,7 @@
 """Recognising a key that was written into a spec, so as to refuse it and never show it."""
 
 import re
+from typing import Any
 
 from agentspec.spec.environment import literal_part
 
@@ -19,10 +20,12 @@ _KNOWN_KEY = re.compile(
     r"\b(sk-(?=[\w-]*[\dA-Z])[\w-]{16,}|(gsk|gh[pousr]|github_pat|hf)_\w{20,}|AIza[\w-]{30,}|xox[abp]-[\w-]{10,}"
     r"|AKIA[A-Z0-9]{16})"
 )
-_URL_PASSWORD = re.compile(r"://[^\s/:@]{0,200}:(?!-)([^\s/]{1,500})@")
+_URL_PASSWORD = re.compile(r"://(?:[^\s/:@]{0,200}:(?!-)|(?=\w{20,200}@))([^\s/]{1,500})@")
 _URL_QUERY = re.compile(r"[?&]([\w-]+)=([^\s&#'\"]+)")
+# A lookahead, so that an assignment inside another's value is found too.
 _ASSIGNMENT = re.compile(
-    r"""(?<![\w{-])(?=([\w-]+)["']?(?:\s*[:=]\s*|(?<=[a-z])["']?[, ]\s*)("[^"]*"|'[^']*'|(?:\$\{[^}]*\}|[^,}\]&]){1,500}))"""
+    r"""(?<![\w-])(?<!\$\{)(?=([\w-]+)["']?(?:\s*[:=]\s*|[, ]\s*)"""
+    r"""("[^"]*"|'[^']*'|(?:\$\{[^}]*\}|[^,}\]]){1,500}))"""
 )
 VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
@@ -65,9 +68,32 @@ def mask(line: str) -> str:
             hidden = bool(is_assigned) and not value.startswith(("{", "|", ">")) and is_secret(name, value)
         if hidden:
             spans.append(match.span(2))
+    return starred(line, spans)
+
+
+def mask_prose(text: str) -> str:
+    """Only what is a key by its form: in a sentence, "password: …" is none."""
+    return starred(text, _secret_spans(text))
+
+
+def starred(text: str, spans: list[tuple[int, int]]) -> str:
     for start, end in spans:
-        line = f"{line[:start]}{'*' * (end - start)}{line[end:]}"
-    return line
+        text = f"{text[:start]}{'*' * len(text[start:end])}{text[end:]}"
+    return text
+
+
+def named_arguments(arguments: list[Any]) -> list[str]:
+    """For each of a program's arguments, the option that it is the value of, or nothing."""
+    options = [
+        text if isinstance(text, str) and re.fullmatch(r"--[\w-]+", text) else "" for text in arguments
+    ]
+    return ["" if own else before for before, own in zip(["", *options], options, strict=False)]
+
+
+def gives_away(name: str, text: str) -> bool:
+    """Whether a setting holds a key. One argument may carry its own name, as in `--token=…`."""
+    inline = re.fullmatch(r"([\w-]+)[=:] ?(.+)", text)
+    return holds_secret(text) or is_secret(name, text) or bool(inline and is_secret(*inline.groups()))
 
 
 def _secret_spans(text: str) -> list[tuple[int, int]]:

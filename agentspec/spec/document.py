@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import yaml
 
 from agentspec.core.errors import Diagnostic, KeyPath, Severity, SpecError
-from agentspec.spec.credentials import mask
+from agentspec.spec.credentials import mask, starred
 from agentspec.spec.yaml_data import Builder, Fault, Parser
 
 MAX_BYTES = 4 * 2**20
@@ -56,7 +57,13 @@ class Document:
             node = node.value[0][0]
         start, end = node.start_mark, node.end_mark
         width = end.column - start.column if start.line == end.line else 1
-        return self._at(start.line, start.column, code, message, severity, width)
+        found = self._at(start.line, start.column, code, message, severity, width)
+        if code == "secret-in-spec" and node is not key:
+            # The line alone may not show that this is a key, as when its name stands on the line above.
+            return replace(
+                found, source_line=starred(found.source_line, [(start.column, start.column + width)])
+            )
+        return found
 
     def spelling(self, key_path: KeyPath) -> str | None:
         """An unquoted scalar as it was typed: `3.10`, where the data has 3.1."""
@@ -78,7 +85,7 @@ class Document:
 
     @cached_property
     def _tree(self) -> Any:
-        # Positions cost several times the data's memory and a sound file needs none, so they are read on demand.
+        # Positions take several times the data's memory and a sound file needs none, so they wait.
         return next((node for node in yaml.compose_all(self.source, Parser) if node.value != ""), None)
 
     def _find(self, key_path: KeyPath) -> tuple[Any, Any]:

@@ -44,7 +44,7 @@ def expanded(spec: Node, shape: Shape, may_be_unset: Callable[[KeyPath], bool]) 
             continue
         node = spec.at(path)
         if is_malformed(text):
-            message = "only ${NAME} and ${NAME:-default} are expanded, and they do not nest; write $${ for a plain ${"
+            message = "write ${NAME} or ${NAME:-default}, not nested; for a plain ${, write $${"
             result.faults.append(node.error("bad-reference", message))
             result.unknown.add(path)
         if (value := expand(text, os.environ)) is not None:

@@ -9,17 +9,23 @@ from typing import Any
 from pydantic import ValidationError
 
 from agentspec.core.errors import Diagnostic, KeyPath, Severity, SpecError
+from agentspec.spec.checks.connections import check_connections
+from agentspec.spec.checks.models import check_models
+from agentspec.spec.checks.tools import check_tools
+from agentspec.spec.checks.variables import check_variables
+from agentspec.spec.discovery import find_specs, is_fragment
 from agentspec.spec.document import Document
 from agentspec.spec.expansion import expanded, only_connects
 from agentspec.spec.model import Spec
 from agentspec.spec.model_errors import located_errors
 from agentspec.spec.nodes import Node, Origin
 from agentspec.spec.resolving import SPEC, Resolver, blamed_on, check_chain
+from agentspec.spec.source.lookup import Sources
 
-__all__ = ["Checked", "LoadedSpec", "Loader", "load_spec", "spec_from_keywords"]
+__all__ = ["Checked", "LoadedSpec", "Loader", "find_specs", "load_spec", "spec_from_keywords"]
 
 # Faults that a spec which extends this one can still mend.
-_INCOMPLETE = {"missing-key", "unused-variable", "unused-key", "unknown-price"}
+_INCOMPLETE = {"missing-key", "unused-variable", "no-replies", "unknown-price"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +75,7 @@ class Loader:
     def __init__(self, may_be_unset: Callable[[KeyPath], bool] = lambda path: False) -> None:
         self._may_be_unset = may_be_unset
         self._resolver = Resolver()
+        self._sources = Sources()
         self._sub_agents: dict[Path, Checked] = {}
         self._chain: list[Path] = []
 
@@ -78,7 +85,7 @@ class Loader:
             own = self._resolver.read(path)
         except SpecError as error:
             return Checked(error.diagnostics)
-        return self.check(own, path, overrides, complete=not (fragments and path.name.startswith("_")))
+        return self.check(own, path, overrides, complete=not (fragments and is_fragment(path)))
 
     def check(
         self, own: Node, path: Path | None, overrides: Sequence[str] = (), *, complete: bool = True
@@ -87,6 +94,12 @@ class Loader:
         node, found = resolved.node, resolved.faults
         spec = self._validated(node, found)
         sub_agents = self._check_sub_agents(node, resolved.files[:1] if path else [])
+        found += check_models(node, self._sources)
+        found += check_connections(node)
+        found += check_variables(node)
+        found += check_tools(
+            node, self._sources, [(reference, child.name) for reference, child in sub_agents]
+        )
         if resolved.partial or not complete:
             found = [diagnostic for diagnostic in found if diagnostic.code not in _INCOMPLETE]
         found = in_order([*found, *(fault for _, child in sub_agents for fault in child.diagnostics)])

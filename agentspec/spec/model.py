@@ -134,5 +134,7 @@ class Spec(ModelSpec):
     )
     sub_agents: list[str] = Field([], description="Paths of specs. Each becomes a tool that takes a `task`.")
     output_schema: Verbatim | None = Field(None, description="JSON Schema that the answer must satisfy.")
-    limits: LimitsSpec = Field(default_factory=LimitsSpec, description="When a run is stopped.")
+    limits: LimitsSpec = Field(
+        default_factory=LimitsSpec.model_construct, description="When a run is stopped."
+    )
     fallbacks: list[FallbackSpec] = Field([], description="Models to try in order when one is unavailable.")

@@ -82,7 +82,7 @@ def located_errors(error: ValidationError, shape: Shape, root: Node) -> Iterator
 
 def is_misspelt(key: str, section: Node, shape: Shape) -> bool:
     """Whether a key is missing only because it stands there under a wrong name, which is reported anyway."""
-    return any(_meant(str(name), shape) == key for name in section.entries if name not in shape.fields)
+    return any(meant_key(str(name), shape) == key for name in section.entries if name not in shape.fields)
 
 
 def _real_path(detail: Mapping[str, Any], node: Node) -> KeyPath:
@@ -95,7 +95,7 @@ def _real_path(detail: Mapping[str, Any], node: Node) -> KeyPath:
     return (*path, detail["loc"][-1]) if detail["type"] == "missing" else tuple(path)
 
 
-def _meant(key: str, shape: Shape, cutoff: float = 0.7) -> str | None:
+def meant_key(key: str, shape: Shape, cutoff: float = 0.7) -> str | None:
     for ours, theirs in _SYNONYMS.items():
         if ours in shape.fields and closest(key, theirs.split(), 1):
             return ours
@@ -112,16 +112,16 @@ def _unknown_key(key: str, node: Node, holder: Shape, top: Shape) -> Diagnostic:
 
 
 def _advice(key: str, node: Node, holder: Shape, top: Shape) -> str:
-    if meant := _meant(key, holder, 0.9):
+    if meant := meant_key(key, holder, 0.9):
         return f"did you mean {meant!r}?"
     for name, section in holder.fields.items():
-        if name != "prices" and (meant := _meant(key, section, 0.9)):
+        if name != "prices" and (meant := meant_key(key, section, 0.9)):
             return f"did you mean {meant!r} under {name!r}?"
     if key in _BODY_FIELDS and "extra_body" in holder.fields:
         return "put it under 'extra_body'"
     if key in top.fields:
         return "it belongs at the top level"
-    if meant := _meant(key, holder):
+    if meant := meant_key(key, holder):
         return f"did you mean {meant!r}?"
     if node.data is None and " " in key:
         return "inside braces, quote text that contains a comma"

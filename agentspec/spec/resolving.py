@@ -1,7 +1,7 @@
-"""From files to one spec: bases merged in, overrides made and the prompt file read. No variable is expanded."""
+"""From files to one spec: bases merged in, overrides made and the prompt file read."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from agentspec.spec.nodes import Node, Origin
 from agentspec.spec.normalise import normalised
 from agentspec.spec.overrides import overridden
 from agentspec.spec.shapes import shape_of
-from agentspec.spec.wording import did_you_mean, shown
+from agentspec.spec.wording import shown, similar_file
 
 MAX_CHAIN = 32
 TOOL_SOURCES = ("tools", "mcp_servers", "sub_agents")
@@ -33,8 +33,11 @@ class Resolved:
 class Resolver:
     """`environ` serves only to find the files whose paths hold a `${VAR}`."""
 
-    def __init__(self, environ: Mapping[str, str] = os.environ) -> None:
-        self._environ = environ
+    def __init__(
+        self, environ: Mapping[str, str] = os.environ, may_quote: Callable[[Path], bool] = bool
+    ) -> None:
+        """A prompt file that `may_quote` refuses is left unread."""
+        self._environ, self._may_quote = environ, may_quote
         self._bases: dict[str, Node] = {}
 
     def read(self, path: Path) -> Node:
@@ -85,7 +88,7 @@ class Resolver:
         if "instructions" in spec and "instructions_file" in spec:
             message = "'instructions' and 'instructions_file' are both set; keep one"
             resolved.faults.append(reference.error("conflicting-keys", message, at_key=True))
-        if (path := self.path_of(reference)) is None:
+        if (path := self.path_of(reference)) is None or not self._may_quote(path):
             return spec
         try:
             text = read_bytes(path).decode("utf-8-sig").replace("\r\n", "\n")
@@ -132,8 +135,5 @@ def blamed_on(reference: Node, path: Path, error: SpecError) -> list[Diagnostic]
         return error.diagnostics
     hint = ""
     if fault.code == "missing-file" and "${" not in reference.data:
-        neighbours = (
-            os.listdir(path.parent) if os.access(path.parent, os.R_OK) and path.parent.is_dir() else []
-        )
-        hint = did_you_mean(path.name, neighbours, "a path is relative to the file that names it")
+        hint = similar_file(path)
     return [reference.error(fault.code, f"{shown(reference.data)}: {fault.message}{hint}")]

@@ -18,6 +18,7 @@ class Shape:
     inner: "Shape | None" = None
     shorthand: str | None = None
     choices: tuple[Any, ...] = ()
+    model: type[BaseModel] | None = None
 
     def of(self, key: str | int) -> "Shape":
         """The shape of a part. That of an unknown key is "verbatim"."""
@@ -35,7 +36,7 @@ def shape_of(model: type[BaseModel]) -> Shape:
         info.alias or name: _marked(info.metadata) or _from_hint(info.annotation)
         for name, info in model.model_fields.items()
     }
-    return Shape("section", fields, shorthand=getattr(model, "shorthand", None))
+    return Shape("section", fields, shorthand=getattr(model, "shorthand", None), model=model)
 
 
 def _marked(metadata: Any) -> Shape | None:

@@ -1,7 +1,9 @@
 """Phrases that many diagnostics share."""
 
 import difflib
+import os
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 from agentspec.core.errors import KeyPath
@@ -27,6 +29,21 @@ def did_you_mean(word: str, choices: Iterable[str], otherwise: str = "") -> str:
     return f"; {otherwise}" if otherwise else ""
 
 
+def similar_file(path: Path) -> str:
+    """The end of a message about a file that does not exist."""
+    stems = {Path(name).stem: name for name in names_in(path.parent)}
+    if stem := closest(path.stem, stems):
+        return f"; did you mean {stems[stem]!r}?"
+    return "; a path is relative to the file that names it"
+
+
+def names_in(folder: Path) -> list[str]:
+    try:
+        return sorted(os.listdir(folder))
+    except (OSError, ValueError):
+        return []
+
+
 def shown(value: Any) -> str:
     """A value for a message: short, in YAML's words, and with no key in it."""
     match value:
@@ -46,3 +63,7 @@ def shown(value: Any) -> str:
 
 def dotted(path: KeyPath) -> str:
     return "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in path).removeprefix(".")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

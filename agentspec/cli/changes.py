@@ -1,0 +1,109 @@
+"""Changes between specs, for a terminal, a pull request or a program."""
+
+import json
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from agentspec.cli.terminal import printable, style
+from agentspec.spec.diff.changes import Change
+from agentspec.spec.diff.compare import SpecDiff
+from agentspec.spec.wording import counted
+
+_NOTHING = "No changes in meaning."
+_SIGNS = {"added": "+", "removed": "-", "changed": "~"}
+_COLOURS = {"+": "green", "-": "red", "~": "yellow", "@": "cyan"}
+# GitHub refuses a comment of more than 65,536 characters.
+_COMMENT_CHARS = 60_000
+_VALUE_CHARS = 1000
+_DIFF_CHARS = 10_000
+# Text that cannot be mistaken for a number, a boolean or null.
+_PLAIN = re.compile(r"(?!(true|false|null)$)[A-Za-z$\[(./].*\S")
+
+
+def _value(value: Any) -> str:
+    is_plain = isinstance(value, str) and _PLAIN.fullmatch(value)
+    return _one_line(value if is_plain else json.dumps(value, ensure_ascii=False))
+
+
+def _one_line(text: str) -> str:
+    return printable(text).replace("\r", "\\r").replace("\n", "\\n")
+
+
+def _values(change: Change, show: Callable[[str], str]) -> str:
+    if change.lines:
+        return ""
+    values = {"added": [change.new], "removed": [change.old], "changed": [change.old, change.new]}[
+        change.kind
+    ]
+    return f": {' → '.join(show(_value(value)) for value in values)}"
+
+
+def _summary(diffs: Sequence[SpecDiff]) -> str:
+    widening = sum(bool(change.widens) for diff in diffs for change in diff.changes)
+    return f"{counted(len(diffs), 'spec')} changed, with {counted(widening, 'widening change')}."
+
+
+def _text(diffs: Sequence[SpecDiff]) -> str:
+    lines = []
+    for diff in diffs:
+        lines.append(
+            style(_one_line(diff.file), bold=True) + ("" if diff.status == "changed" else f" ({diff.status})")
+        )
+        lines += [f"  note: {_one_line(diff.note)}"] if diff.note else []
+        for change in diff.changes:
+            sign = _SIGNS[change.kind]
+            mark = style(f"  [widens: {change.widens}]", fg="red", bold=True) if change.widens else ""
+            lines.append(
+                f"  {style(sign, fg=_COLOURS[sign])} {_one_line(change.key)}{_values(change, str)}{mark}"
+            )
+            lines += [f"      {style(printable(line), fg=_COLOURS.get(line[0]))}" for line in change.lines]
+        lines.append("")
+    return "\n".join([*lines, _summary(diffs)]) if diffs else _NOTHING
+
+
+def _ticks(text: str, at_least: int) -> str:
+    """More backticks than the text has in a row, so that it cannot break out."""
+    return "`" * max([at_least, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
+def _code(text: str) -> str:
+    text = _one_line(text if len(text) <= _VALUE_CHARS else f"{text[:_VALUE_CHARS]}…")
+    ticks, gap = _ticks(text, 1), " " if "`" in text else ""
+    return f"{ticks}{gap}{text}{gap}{ticks}"
+
+
+def _markdown_blocks(diffs: Sequence[SpecDiff]) -> Iterator[str]:
+    """Widening changes come first, so they are the last to be cut."""
+    for diff in sorted(diffs, key=lambda diff: not diff.widens):
+        yield f"\n### {_code(diff.file)}{'' if diff.status == 'changed' else f' ({diff.status})'}\n"
+        if diff.note:
+            yield f"- Note: {_code(diff.note)}"
+        for change in sorted(diff.changes, key=lambda change: not change.widens):
+            mark = f"⚠️ **Widens: {change.widens}.** " if change.widens else ""
+            yield f"- {mark}{change.kind.capitalize()} {_code(change.key)}{_values(change, _code)}"
+            if body := "\n".join(f"  {printable(line)}" for line in change.lines):
+                body = body if len(body) <= _DIFF_CHARS else f"{body[:_DIFF_CHARS]}\n  … (cut)"
+                yield f"  {_ticks(body, 3)}diff\n{body}\n  {_ticks(body, 3)}"
+
+
+def _markdown(diffs: Sequence[SpecDiff]) -> str:
+    blocks, room = [f"**{_summary(diffs)}**" if diffs else _NOTHING], _COMMENT_CHARS
+    for block in _markdown_blocks(diffs):
+        if (room := room - len(block) - 1) < 0:
+            blocks.append("\n**The rest does not fit in a comment.** Run `agentspec diff` to see it all.")
+            break
+        blocks.append(block)
+    return "\n".join(blocks)
+
+
+def _json(diffs: Sequence[SpecDiff]) -> str:
+    return json.dumps([{**asdict(diff), "widens": diff.widens} for diff in diffs], indent=2)
+
+
+FORMATS: dict[str, Callable[[Sequence[SpecDiff]], str]] = {
+    "text": _text,
+    "markdown": _markdown,
+    "json": _json,
+}

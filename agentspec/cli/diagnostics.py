@@ -1,0 +1,44 @@
+"""Diagnostics for people, for programs and for GitHub's annotations."""
+
+import json
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from agentspec.cli.terminal import out, printable, style
+from agentspec.core.errors import Diagnostic
+
+_COLOURS = {"error": "red", "warning": "yellow"}
+_IN_MESSAGE = str.maketrans({"%": "%25", "\r": "%0D", "\n": "%0A"})
+_IN_PROPERTY = _IN_MESSAGE | str.maketrans({":": "%3A", ",": "%2C"})
+
+
+def _text(diagnostics: Sequence[Diagnostic]) -> None:
+    for diagnostic in diagnostics:
+        label, colour = f" {diagnostic.severity}: ", _COLOURS[diagnostic.severity]
+        place, _, message = printable(diagnostic.headline).replace("\n", "\\n").partition(label)
+        out(f"{style(place, bold=True)}{style(label, fg=colour, bold=True)}{message}")
+        if excerpt := diagnostic.excerpt:
+            source, _, underline = printable(excerpt).rpartition("|")
+            out(f"{source}|{style(underline, fg=colour)}")
+
+
+def _json(diagnostics: Sequence[Diagnostic]) -> None:
+    out(json.dumps([diagnostic.to_dict() for diagnostic in diagnostics], indent=2))
+
+
+def _github(diagnostics: Sequence[Diagnostic]) -> None:
+    # GitHub places an annotation by its path from the repository's root, wherever the step runs.
+    root = os.environ.get("GITHUB_WORKSPACE", ".")
+    for diagnostic in diagnostics:
+        found = replace(diagnostic, file=os.path.relpath(diagnostic.file, root).replace(os.sep, "/"))
+        place = (
+            f",line={found.line},col={found.column},endColumn={found.column + found.width}"
+            if found.line
+            else ""
+        )
+        properties = f"file={found.file.translate(_IN_PROPERTY)}{place},title={found.code}"
+        out(printable(f"::{found.severity} {properties}::{found.message.translate(_IN_MESSAGE)}"))
+
+
+FORMATS: dict[str, Callable[[Sequence[Diagnostic]], None]] = {"text": _text, "json": _json, "github": _github}

@@ -1,0 +1,69 @@
+"""`agentspec validate`."""
+
+import importlib
+from pathlib import Path
+
+import click
+
+from agentspec.cli.diagnostics import FORMATS
+from agentspec.cli.options import env_file_option
+from agentspec.cli.terminal import err
+from agentspec.core.errors import Diagnostic, SpecError
+from agentspec.spec.discovery import Found, find_specs
+from agentspec.spec.document import read_document
+from agentspec.spec.loader import Loader, in_order
+from agentspec.spec.wording import counted
+
+
+@click.command()
+@click.argument("paths", nargs=-1, type=click.Path(path_type=Path))
+@click.option(
+    "--format", "form", type=click.Choice(list(FORMATS)), default="text", help="How to print problems."
+)
+@click.option("--strict", is_flag=True, help="Fail on warnings too.")
+@click.option("--import", "imports", is_flag=True, help="Also import the tools, which runs their modules.")
+@env_file_option
+def command(paths: tuple[Path, ...], form: str, strict: bool, imports: bool) -> None:
+    """Check the specs in PATHS (files or folders; by default, the current folder).
+
+    Needs no keys and no network, and without --import runs none of your code.
+    """
+    found = find_specs(paths or [Path()])
+    diagnostics = in_order([*_check_specs(found, imports=imports), *_check_test_files(found.tests)])
+    FORMATS[form](diagnostics)
+    errors = sum(diagnostic.severity == "error" for diagnostic in diagnostics)
+    err(_summary(found, errors, len(diagnostics) - errors))
+    if errors or (strict and diagnostics):
+        raise click.exceptions.Exit(1)
+
+
+def _check_specs(found: Found, *, imports: bool) -> list[Diagnostic]:
+    loader = Loader(may_be_unset=lambda path: True)
+    diagnostics: list[Diagnostic] = []
+    for path in (*found.specs, *found.fragments):
+        checked = loader.check_file(path, fragments=True)
+        diagnostics += checked.diagnostics
+        if imports and checked.loaded:
+            diagnostics += importlib.import_module("agentspec.build").check_imports(checked.loaded)
+    return diagnostics
+
+
+def _check_test_files(paths: list[Path]) -> list[Diagnostic]:
+    """Only that each is well-formed YAML."""
+    diagnostics: list[Diagnostic] = []
+    for path in paths:
+        try:
+            read_document(path)
+        except SpecError as error:
+            diagnostics += error.diagnostics
+    return diagnostics
+
+
+def _summary(found: Found, errors: int, warnings: int) -> str:
+    files = {"spec": found.specs, "fragment": found.fragments, "test file": found.tests}
+    checked = ", ".join(counted(len(paths), noun) for noun, paths in files.items() if paths) or "0 specs"
+    problems = ", ".join(
+        counted(count, noun) for noun, count in (("error", errors), ("warning", warnings)) if count
+    )
+    skipped = f" Skipped {counted(len(found.skipped), 'other YAML file')}." if found.skipped else ""
+    return f"Checked {checked}: {problems or 'no problems'}.{skipped}"

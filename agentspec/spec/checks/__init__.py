@@ -1,0 +1,1 @@
+"""What the models cannot say: rules across keys, and about the files and code that a spec names."""

@@ -1,0 +1,135 @@
+"""Providers, models, and the settings that each model takes."""
+
+import re
+from collections.abc import Iterator
+from datetime import date
+
+from agentspec.core import catalog
+from agentspec.core.errors import Diagnostic
+from agentspec.core.presets import PRESETS
+from agentspec.spec.checks.entrypoints import find_function
+from agentspec.spec.model_errors import is_misspelt
+from agentspec.spec.nodes import Node
+from agentspec.spec.normalise import typed
+from agentspec.spec.resolving import SPEC
+from agentspec.spec.source.lookup import Sources
+from agentspec.spec.wording import closest, did_you_mean, shown
+
+PROVIDERS = (*PRESETS, "scripted")
+
+_OTHER_NAMES = {"claude": "anthropic", "google": "gemini", "chatgpt": "openai", "mock": "scripted"}
+_COMPATIBLE = "for another compatible server, use 'openai' with a 'base_url'"
+_TEMPERATURE_ADVICE = {"effort-none": " unless 'effort' is none", "unless-reasoning": " while it reasons"}
+
+
+def models_of(spec: Node) -> list[Node]:
+    return [node for node in (spec, *spec["fallbacks"].items) if isinstance(node.data, dict)]
+
+
+def check_models(spec: Node, sources: Sources) -> list[Diagnostic]:
+    found: list[Diagnostic] = []
+    for node in models_of(spec):
+        provider = node["provider"].text
+        found += _check_provider(node["provider"], sources)
+        if provider in PROVIDERS or (provider and ":" in provider):
+            found += _check_keys(node, provider, spec)
+        if provider in ("anthropic", "openai") and node["model"].text:
+            found += _check_settings(node, provider, spec)
+            # Behind another address, an id means whatever that server says it means.
+            if "base_url" not in node:
+                found += _check_id(node["model"], provider)
+    return found
+
+
+def _check_provider(provider: Node, sources: Sources) -> list[Diagnostic]:
+    found: list[Diagnostic] = []
+    if isinstance(provider.data, str | None):
+        if (name := provider.text) is not None and ":" in name:
+            find_function(provider, sources, found)
+        elif name is not None and name not in PROVIDERS:
+            word = _OTHER_NAMES.get(name.lower(), name)
+            hint = did_you_mean(word, PROVIDERS, f"there are {', '.join(PROVIDERS)}; {_COMPATIBLE}")
+            found.append(provider.error("unknown-provider", f"unknown provider {shown(provider.data)}{hint}"))
+    elif isinstance(provider.data, dict | list):
+        found.append(provider.error("wrong-type", f"'provider' must be text, not {shown(provider.data)}"))
+    elif not callable(getattr(provider.data, "run", None)):
+        found.append(provider.error("bad-provider", "a provider needs a method run(messages, config)"))
+    return found
+
+
+def _check_keys(node: Node, provider: str, spec: Node) -> Iterator[Diagnostic]:
+    if provider == "scripted":
+        if not node["replies"].data and not is_misspelt("replies", node, SPEC):
+            yield node["provider"].warning("no-replies", "'scripted' has nothing to say; give it 'replies'")
+        return
+    if "model" not in node and not is_misspelt("model", node, SPEC):
+        yield node["provider"].error(
+            "missing-key", "missing key 'model'; only 'scripted' needs none", at_key=True
+        )
+    if node["replies"].data:
+        yield node["replies"].warning(
+            "unused-key", "'replies' has no effect unless the provider is 'scripted'", at_key=True
+        )
+    if provider == "anthropic" and "api" in node:
+        yield node["api"].error(
+            "conflicting-keys", "'api' chooses between OpenAI's formats; 'anthropic' has only one"
+        )
+    has_list = provider in PRESETS and PRESETS[provider].price_list
+    if "max_cost_usd" in spec["limits"] and "prices" not in node and not has_list:
+        message = (
+            f"no prices are known for {shown(node['provider'].data)}; give 'prices', or remove the cost limit"
+        )
+        yield spec["limits"]["max_cost_usd"].error("unknown-price", message, at_key=True)
+
+
+def _check_settings(node: Node, provider: str, spec: Node) -> Iterator[Diagnostic]:
+    # A fallback inherits these two.
+    temperature, effort = ((node if key in node else spec)[key] for key in ("temperature", "effort"))
+    model, label = node["model"].text or "", shown(node["model"].data)
+    value = typed(temperature.text or temperature.data, SPEC.of("temperature"))
+    level = effort.text and effort.text.lower()
+    if type(value) in (int, float) and 0 <= value <= 2 and (level or effort.data is None):
+        if not catalog.takes_temperature(provider, model, level):
+            when = _TEMPERATURE_ADVICE.get(catalog.temperature_rule(provider, model), "")
+            yield temperature.warning(
+                "rejected-setting", f"{label} takes no temperature{when}, so none is sent"
+            )
+        if provider == "anthropic" and value > 1:
+            message = f"Anthropic's temperature is at most 1, not {shown(temperature.data)}"
+            yield temperature.error("out-of-range", message)
+    known = catalog.known_model(provider, model)
+    has_no_none = provider == "anthropic" or (known and known.temperature == "never")
+    if (level == "none" and has_no_none) or (level == "minimal" and provider == "anthropic"):
+        yield effort.warning(
+            "rejected-setting", f"{label} rejects the effort {shown(effort.data)}; use 'low'"
+        )
+    elif level and known and known.temperature == "always":
+        yield effort.warning("rejected-setting", f"{label} does not reason, and rejects 'effort'")
+
+
+def _check_id(node: Node, provider: str) -> Iterator[Diagnostic]:
+    model, label = node.text or "", shown(node.data)
+    if known := catalog.known_model(provider, model):
+        if known.delisted:
+            yield node.warning("retired-model", f"{label} is retired; choose a current model")
+        elif known.retires and known.retires <= max(date.today(), catalog.AS_OF):
+            yield node.warning(
+                "retired-model", f"{label} was retired on {known.retires}; choose a current model"
+            )
+        elif known.retires:
+            yield node.warning("retiring-model", f"{label} retires on {known.retires}")
+    elif model == node.data and model in catalog.MODELS:
+        owner = catalog.MODELS[model].provider
+        yield node.warning("misspelt-model", f"{label} belongs to the provider {owner!r}, not {provider!r}")
+    elif model == node.data and (meant := _near_miss(model, provider)):
+        yield node.warning("misspelt-model", f"{label} is not a known model; did you mean {meant!r}?")
+
+
+def _near_miss(model: str, provider: str) -> str | None:
+    """A known id with the same version numbers: other numbers suggest a model newer than the table."""
+    version = re.findall(r"\d", model)
+    ids = [known for known, row in catalog.MODELS.items() if row.provider == provider]
+    meant = closest(
+        model.replace(".", "-"), (known for known in ids if re.findall(r"\d", known) == version), 0.8
+    )
+    return None if meant and model.startswith(f"{meant}-") else meant

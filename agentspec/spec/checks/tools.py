@@ -1,0 +1,71 @@
+"""Everything that the model can call, and the schema of its answer."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from agentspec.core.entrypoints import EntryPoint
+from agentspec.core.errors import Diagnostic
+from agentspec.spec.checks.entrypoints import check_signature, find_function
+from agentspec.spec.checks.schemas import check_parameters, check_schema
+from agentspec.spec.nodes import Node
+from agentspec.spec.resolving import TOOL_SOURCES
+from agentspec.spec.source.functions import Function
+from agentspec.spec.source.lookup import Sources
+from agentspec.spec.wording import shown
+
+_LEGAL_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
+
+
+def check_tools(
+    spec: Node, sources: Sources, sub_agents: Sequence[tuple[Node, Node | None]]
+) -> list[Diagnostic]:
+    """`sub_agents` pairs each reference with the `name` of the spec that it leads to."""
+    found = check_schema(spec["output_schema"])
+    names: list[tuple[Node, Node | None]] = []
+    for tool in spec["tools"].items:
+        function = find_function(tool["entrypoint"], sources, found)
+        if isinstance(tool["parameters"].data, dict):
+            faults = check_parameters(tool["parameters"])
+            is_schema = not any(fault.code == "bad-parameters" for fault in faults)
+            found += faults
+            if is_schema and function and function.is_plain:
+                found += check_signature(tool["parameters"], function)
+        name = _name(tool, function)
+        names.append((name, name))
+    return [*found, *_check_names([*names, *sub_agents]), *_check_mode(spec)]
+
+
+def _name(tool: Node, function: Function | None) -> Node:
+    if "name" in tool:
+        return tool["name"]
+    reference = tool["entrypoint"]
+    if isinstance(reference.data, str):
+        entry = EntryPoint.parse(reference.data)
+        name = function.options.get("name", entry and entry.name) if function else entry and entry.name
+    else:
+        name = getattr(reference.data, "name", None) or getattr(reference.data, "__name__", None)
+    return Node(name, reference.origin)
+
+
+def _check_names(names: Sequence[tuple[Node, Node | None]]) -> Iterator[Diagnostic]:
+    places: dict[str, Node] = {}
+    for place, name in names:
+        if name is None or (text := name.text) is None:
+            continue
+        if not _LEGAL_NAME.fullmatch(text):
+            rule = "give it a 'name' of at most 64 letters, digits, '_' and '-'"
+            yield place.error("bad-tool-name", f"providers refuse the tool name {shown(name.data)}; {rule}")
+        elif text in places:
+            first = places[text].error("", "")
+            is_near = first.file == place.origin.document.name
+            where = f" on line {first.line}" if is_near else f" at {first.file}:{first.line}"
+            message = f"there is already a tool named {shown(name.data)}{where if first.line else ''}"
+            yield place.error("duplicate-tool", f"{message}; give one of them another 'name'")
+        places.setdefault(text, place)
+
+
+def _check_mode(spec: Node) -> Iterator[Diagnostic]:
+    used = [repr(key) for key in TOOL_SOURCES if spec[key].data]
+    if used and (spec["mode"].text or "").lower() == "single":
+        message = f"'single' makes one model call with no tools, but the spec has {used[0]}; use 'react'"
+        yield spec["mode"].error("tools-in-single", message)

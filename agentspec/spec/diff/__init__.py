@@ -1,0 +1,1 @@
+"""What changed in meaning between two versions of some specs. Runs no code and expands no `${VAR}`."""

@@ -1,0 +1,121 @@
+"""Which files under some paths are specs."""
+
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from agentspec.core.errors import InputError, SpecError
+from agentspec.spec.checks.models import PROVIDERS
+from agentspec.spec.document import parse_document
+from agentspec.spec.model_errors import meant_key
+from agentspec.spec.resolving import SPEC
+
+_HEAD_BYTES = 2**18
+_YAML = re.compile(r".*?(?P<role>\.test|(^|\.)messages)?\.ya?ml", re.IGNORECASE)
+_SKIPPED_FOLDERS = {"recordings", "node_modules", "site-packages", "__pycache__"}
+_TOP_KEY = re.compile(r"""^["']?([A-Za-z_][\w-]*)["']?[ \t]*:[ \t]*["']?([\w.-]*)""", re.MULTILINE)
+_EDITOR_HOOK = re.compile(r"\$schema=\S*agentspec")
+_FOREIGN_KEYS = {
+    "apiVersion",
+    "openapi",
+    "swagger",
+    "services",
+    "service",
+    "jobs",
+    "stages",
+    "Resources",
+    "model_list",
+}
+# Keys of ours that all sorts of files have.
+_COMMON_KEYS = {"name", "description", "version", "variables"}
+
+
+@dataclass(slots=True)
+class Found:
+    specs: list[Path] = field(default_factory=list)
+    # Bases for `extends` that are no agents themselves.
+    fragments: list[Path] = field(default_factory=list)
+    tests: list[Path] = field(default_factory=list)
+    # YAML that is plainly something else.
+    skipped: list[Path] = field(default_factory=list)
+
+
+def is_fragment(path: Path) -> bool:
+    return path.name.startswith("_")
+
+
+def find_specs(paths: Iterable[str | os.PathLike[str]], *, may_be_empty: bool = False) -> Found:
+    """A file that is named is taken at its word. Raises `InputError` for a path with no specs."""
+    found, seen = Found(), set()
+    for path in map(Path, paths):
+        if not os.path.exists(path) and not may_be_empty:
+            raise InputError(f"{path}: no such file or folder")
+        in_folder = os.path.isdir(path)
+        files = [(file, _group(file, found, in_folder)) for file in (_walk(path) if in_folder else [path])]
+        if (
+            in_folder
+            and not may_be_empty
+            and not any(group is found.specs or group is found.fragments for _, group in files)
+        ):
+            raise InputError(f"{path}: no specs in this folder ({len(files)} other YAML files)")
+        for file, group in files:
+            if os.path.lexists(file) and (key := os.path.abspath(file)) not in seen:
+                seen.add(key)
+                group.append(file)
+    return found
+
+
+def _walk(top: Path) -> Iterator[Path]:
+    for folder, folders, files in os.walk(top):
+        is_environment = "pyvenv.cfg" in files or "conda-meta" in folders
+        kept = [name for name in folders if not name.startswith(".") and name not in _SKIPPED_FOLDERS]
+        folders[:] = [] if is_environment else sorted(kept)
+        yield from (
+            Path(folder, name) for name in sorted(files) if _YAML.fullmatch(name) and not name.startswith(".")
+        )
+
+
+def _group(file: Path, found: Found, in_folder: bool) -> list[Path]:
+    role = match["role"] if (match := _YAML.fullmatch(file.name.lower())) else None
+    if role == ".test":
+        return found.tests
+    if role == ".messages" or (in_folder and not _may_be_spec(file)):
+        return found.skipped
+    return found.fragments if is_fragment(file) else found.specs
+
+
+def _may_be_spec(file: Path) -> bool:
+    """Goes by the text and not by its parse, so that a broken spec is still known for one."""
+    try:
+        with file.open("rb") as stream:
+            source = stream.read(_HEAD_BYTES)
+    except OSError:
+        return True
+    text = source.decode(json.detect_encoding(source), "replace")
+    keys = dict(_TOP_KEY.findall(text))
+    if keys.get("provider") in PROVIDERS or _EDITOR_HOOK.search(text) or _mostly_ours(keys):
+        return True
+    if keys.keys() & _FOREIGN_KEYS or len(source) == _HEAD_BYTES:
+        return False
+    try:
+        data = parse_document(source, file.name, tolerant=True).data
+    except SpecError as error:
+        # Other tools have tags, several documents and templates. Otherwise broken, it could be a spec.
+        return error.diagnostics[0].message.startswith("not valid YAML") and not re.search("{[{%]", text)
+    return isinstance(data, dict) and _mostly_ours({key: str(value)[:100] for key, value in data.items()})
+
+
+def _mostly_ours(keys: dict[str, str]) -> bool:
+    if keys.keys() & _FOREIGN_KEYS:
+        return False
+    meanings = [meant_key(key, SPEC, 0.8) for key in keys if not key.startswith("x-")]
+    ours = [key for key in meanings if key]
+    names_a_model = keys.get("model", "").startswith(("claude-", "gpt-"))
+    # Another tool's word for one of our keys is no evidence by itself.
+    telling = {key for key in ours if key in keys or len(ours) > 1} - _COMMON_KEYS
+    return {"provider", "model", "instructions"} <= set(ours) or (
+        bool(telling) and 2 * len(ours) + names_a_model > len(meanings)
+    )

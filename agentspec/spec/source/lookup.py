@@ -1,0 +1,157 @@
+"""Following an entry point to its definition. What only running could tell is None, and never an error."""
+
+import ast
+import importlib.util
+import os
+import sys
+from collections.abc import Callable, Iterable
+from functools import cache
+from importlib.machinery import EXTENSION_SUFFIXES
+from pathlib import Path
+
+from agentspec.core.entrypoints import EntryPoint, search_roots
+from agentspec.spec.source.functions import Function, imported_as
+from agentspec.spec.source.modules import Module, Unusable
+from agentspec.spec.wording import closest, did_you_mean, names_in, similar_file
+
+_MAX_HOPS = 30
+_OPAQUE = Module(None)
+_NOT_CALLABLE = (ast.Constant, ast.Dict, ast.List, ast.Tuple, ast.Set, ast.JoinedStr)
+
+Roots = tuple[Path, ...]
+
+
+class Sources:
+    """Remembers what it has read, so it serves one round of checking and is then thrown away."""
+
+    def __init__(self, relocate: Callable[[str], Path] = Path) -> None:
+        """`relocate` gives the place to read an installed module from."""
+        self._relocate = relocate
+        self._roots = cache(search_roots)
+        self._module = cache(Module)
+        self._named = cache(self._find_named)
+        self.function = cache(self._function)
+
+    def _function(self, entry: EntryPoint, folder: Path) -> Function | None:
+        """Raises `Unusable`."""
+        roots = self._roots(folder)
+        if entry.is_file:
+            file = folder / entry.target
+            module = self._module(file) if os.path.isfile(file) else None
+            roots = (file.parent, *roots)
+        else:
+            module = self._named(entry.target, roots)
+        if module is None:
+            raise Unusable("no-such-module", _no_module(entry, folder, roots))
+        found: Module | Function | None = module
+        for name in entry.attribute.split("."):
+            try:
+                found = self._attribute(found, name, roots, ()) if isinstance(found, Module) else None
+            except LookupError:
+                hint = did_you_mean(name, found.bindings) if isinstance(found, Module) else ""
+                raise Unusable(
+                    "no-such-function", f"{entry.target} has no {entry.attribute!r}{hint}"
+                ) from None
+        if isinstance(found, Module):
+            raise Unusable("no-such-function", f"{entry.attribute!r} is a module; name a function inside it")
+        return found
+
+    def _find_named(self, name: str, roots: Roots) -> Module | None:
+        top, *inner = name.split(".")
+        mere_folder = None
+        for root in () if top in sys.stdlib_module_names else roots:
+            module = self._descend(self._module(None, (root,)), [top, *inner])
+            if module and (module.file or module is _OPAQUE):
+                return module
+            mere_folder = mere_folder or module
+        return self._descend(self._installed(top), inner) or mere_folder
+
+    def _installed(self, top: str) -> Module | None:
+        try:
+            # For a top-level name this imports nothing.
+            found = importlib.util.find_spec(top)
+        except (ImportError, ValueError):
+            return _OPAQUE
+        if found is None:
+            return None
+        folders = tuple(map(self._relocate, found.submodule_search_locations or ()))
+        if found.origin and not found.origin.endswith(".py"):
+            return _OPAQUE
+        return self._module(self._relocate(found.origin) if found.origin else None, folders)
+
+    def _descend(self, module: Module | None, names: Iterable[str]) -> Module | None:
+        for name in names:
+            if module is None:
+                break
+            module = self._submodule(module, name) or (_OPAQUE if module.may_gain(name) else None)
+        return module
+
+    def _submodule(self, package: Module, name: str) -> Module | None:
+        for folder in package.folders:
+            if os.path.isfile(file := folder / name / "__init__.py"):
+                return self._module(file, (file.parent,))
+            if any(os.path.isfile(folder / f"{name}{suffix}") for suffix in (*EXTENSION_SUFFIXES, ".pyc")):
+                return _OPAQUE
+            if os.path.isfile(file := folder / f"{name}.py"):
+                return self._module(file)
+        folders = tuple(folder / name for folder in package.folders if os.path.isdir(folder / name))
+        return self._module(None, folders) if folders else None
+
+    def _attribute(
+        self, module: Module, name: str, roots: Roots, trail: tuple[tuple[Module, str], ...]
+    ) -> Module | Function | None:
+        """Raises `LookupError` if the module surely has no such name."""
+        if (module, name) in trail or len(trail) > _MAX_HOPS:
+            return None
+        trail = (*trail, (module, name))
+        statement = module.bindings.get(name)
+        for star in reversed(module.star_imports):
+            if statement is None or star.lineno > statement.lineno:
+                try:
+                    found = self._attribute(self._imported(star, module, roots), name, roots, trail)
+                except LookupError:
+                    continue
+                # Whether it replaces an earlier definition depends on `__all__`.
+                return None if statement else found
+        match statement:
+            case ast.FunctionDef() | ast.AsyncFunctionDef():
+                return Function(statement, module)
+            case ast.ImportFrom(names=aliases):
+                return self._attribute(
+                    self._imported(statement, module, roots), imported_as(name, aliases), roots, trail
+                )
+            case ast.Assign(targets=[ast.Name()], value=ast.Name(id=other)) if other in module.bindings:
+                return self._attribute(module, other, roots, trail)
+            case ast.Assign(targets=[ast.Name()], value=value) if isinstance(value, _NOT_CALLABLE):
+                if not module.may_gain(name):
+                    raise Unusable("no-such-function", f"{name!r} is a constant, not a function")
+            case None if not module.may_gain(name):
+                if submodule := self._submodule(module, name):
+                    return None if submodule is _OPAQUE else submodule
+                raise LookupError(name)
+        return None
+
+    def _imported(self, statement: ast.ImportFrom, importer: Module, roots: Roots) -> Module:
+        if not statement.level:
+            return self._named(statement.module or "", roots) or _OPAQUE
+        if importer.file is None:
+            return _OPAQUE
+        folder = Path(os.path.normpath(importer.file.parent.joinpath(*[".."] * (statement.level - 1))))
+        init = folder / "__init__.py"
+        package = self._module(init if os.path.isfile(init) else None, (folder,))
+        return self._descend(package, statement.module.split(".") if statement.module else ()) or _OPAQUE
+
+
+def _no_module(entry: EntryPoint, folder: Path, roots: Roots) -> str:
+    if entry.is_file:
+        return f"no file {entry.target!r}{similar_file(folder / entry.target)}"
+    for root in roots:
+        parts: list[str] = []
+        for name in entry.target.split("."):
+            names = [file.removesuffix(".py") for file in names_in(root.joinpath(*parts))]
+            parts.append(closest(name, filter(str.isidentifier, names)) or "")
+        if all(parts) and ".".join(parts) != entry.target:
+            return f"no module {entry.target!r}; did you mean {'.'.join(parts)!r}?"
+    return (
+        f"no module {entry.target!r} beside this file, at the project's root or among the installed packages"
+    )
