@@ -19,7 +19,7 @@ _COMMENT_CHARS = 60_000
 _VALUE_CHARS = 1000
 _DIFF_CHARS = 10_000
 # Text that cannot be mistaken for a number, a boolean or null.
-_PLAIN = re.compile(r"(?!(true|false|null)$)[A-Za-z$\[(./].*\S")
+_PLAIN = re.compile(r"(?!(true|false|null)$)[A-Za-z$\[(./](.*\S)?")
 
 
 def _value(value: Any) -> str:

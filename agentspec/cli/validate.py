@@ -14,6 +14,9 @@ from agentspec.spec.document import read_document
 from agentspec.spec.loader import Loader, in_order
 from agentspec.spec.wording import counted
 
+# With a variable unset in one of these, --import would have to pass the spec over.
+_NEEDED_TO_IMPORT = {"provider", "entrypoint", "extends", "sub_agents", "prices"}
+
 
 @click.command()
 @click.argument("paths", nargs=-1, type=click.Path(path_type=Path))
@@ -38,7 +41,7 @@ def command(paths: tuple[Path, ...], form: str, strict: bool, imports: bool) -> 
 
 
 def _check_specs(found: Found, *, imports: bool) -> list[Diagnostic]:
-    loader = Loader(may_be_unset=lambda path: True)
+    loader = Loader(may_be_unset=lambda path: not (imports and _NEEDED_TO_IMPORT.intersection(path)))
     diagnostics: list[Diagnostic] = []
     for path in (*found.specs, *found.fragments):
         checked = loader.check_file(path, fragments=True)

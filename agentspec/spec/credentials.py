@@ -24,8 +24,8 @@ _URL_PASSWORD = re.compile(r"://(?:[^\s/:@]{0,200}:(?!-)|(?=\w{20,200}@))([^\s/]
 _URL_QUERY = re.compile(r"[?&]([\w-]+)=([^\s&#'\"]+)")
 # A lookahead, so that an assignment inside another's value is found too.
 _ASSIGNMENT = re.compile(
-    r"""(?<![\w-])(?<!\$\{)(?=([\w-]+)["']?(?:\s*[:=]\s*|[, ]\s*)"""
-    r"""("[^"]*"|'[^']*'|(?:\$\{[^}]*\}|[^,}\]]){1,500}))"""
+    r"""(?<![\w-])(?<!\$\{)(?=(--[\w-]+|[\w-]+(?=["']?\s*[:=]))["']?\s*[:=, ]\s*"""
+    r"""("[^"]*"|'[^']*'|(?:\$\{[^}]*\}|[^,}\]])+))"""
 )
 VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
@@ -61,11 +61,10 @@ def mask(line: str) -> str:
     spans = _secret_spans(line)
     for match in _ASSIGNMENT.finditer(line):
         name, value = match[1], match[2].partition(" #")[0].strip("\"' ")
-        is_assigned = name.startswith("--") or re.search("[:=]", line[match.end(1) : match.start(2)])
         if name == "api_key_env":
             hidden = "$" not in value and not is_variable_name(value)
         else:
-            hidden = bool(is_assigned) and not value.startswith(("{", "|", ">")) and is_secret(name, value)
+            hidden = not value.startswith(("{", "|", ">")) and is_secret(name, value)
         if hidden:
             spans.append(match.span(2))
     return starred(line, spans)

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from agentspec.core.errors import InputError, SpecError
-from agentspec.spec.checks.models import PROVIDERS
 from agentspec.spec.document import parse_document
+from agentspec.spec.model import PROVIDERS
 from agentspec.spec.model_errors import meant_key
 from agentspec.spec.resolving import SPEC
 
@@ -70,9 +70,11 @@ def find_specs(paths: Iterable[str | os.PathLike[str]], *, may_be_empty: bool = 
 
 def _walk(top: Path) -> Iterator[Path]:
     for folder, folders, files in os.walk(top):
-        is_environment = "pyvenv.cfg" in files or "conda-meta" in folders
+        if "pyvenv.cfg" in files or "conda-meta" in folders:
+            folders.clear()
+            continue
         kept = [name for name in folders if not name.startswith(".") and name not in _SKIPPED_FOLDERS]
-        folders[:] = [] if is_environment else sorted(kept)
+        folders[:] = sorted(kept)
         yield from (
             Path(folder, name) for name in sorted(files) if _YAML.fullmatch(name) and not name.startswith(".")
         )
@@ -96,7 +98,7 @@ def _may_be_spec(file: Path) -> bool:
         return True
     text = source.decode(json.detect_encoding(source), "replace")
     keys = dict(_TOP_KEY.findall(text))
-    if keys.get("provider") in PROVIDERS or _EDITOR_HOOK.search(text) or _mostly_ours(keys):
+    if keys.get("provider", "").lower() in PROVIDERS or _EDITOR_HOOK.search(text) or _mostly_ours(keys):
         return True
     if keys.keys() & _FOREIGN_KEYS or len(source) == _HEAD_BYTES:
         return False
@@ -109,7 +111,7 @@ def _may_be_spec(file: Path) -> bool:
 
 
 def _mostly_ours(keys: dict[str, str]) -> bool:
-    if keys.keys() & _FOREIGN_KEYS:
+    if keys.keys() & _FOREIGN_KEYS or len(keys) > 4 * len(SPEC.fields):
         return False
     meanings = [meant_key(key, SPEC, 0.8) for key in keys if not key.startswith("x-")]
     ours = [key for key in meanings if key]

@@ -11,10 +11,13 @@ import yaml
 
 from agentspec.core.errors import Diagnostic, KeyPath, Severity, SpecError
 from agentspec.spec.credentials import mask, starred
-from agentspec.spec.yaml_data import Builder, Fault, Parser
+from agentspec.spec.yaml_data import Builder, Fault, Parser, too_deep
 
 MAX_BYTES = 4 * 2**20
+# Of one kind, in one file. With more, the file is not what it was taken for.
+MAX_REPORTED = 200
 
+_MASKED_CHARS = 2000
 _LINE_BREAK = re.compile("\r\n|[\n\r\x85\u2028\u2029]")
 # What people have usually done when the parser says this.
 _SYNTAX_HINTS = {
@@ -73,7 +76,10 @@ class Document:
     def _at(
         self, line: int, column: int, code: str, message: str, severity: Severity = "error", width: int = 1
     ) -> Diagnostic:
-        text = mask(self._lines[line][: column + 1000]) if line < len(self._lines) else ""
+        text = self._lines[line] if line < len(self._lines) else ""
+        # A minified file is one huge line, of which only the part near the fault is ever shown.
+        start = max(0, column - _MASKED_CHARS)
+        text = " " * start + mask(text[start : column + _MASKED_CHARS])
         return Diagnostic(self.name, line + 1, column + 1, severity, code, message, text, width)
 
     def _decode(self, source: bytes) -> list[str]:
@@ -119,7 +125,15 @@ class Document:
         # Something left open is noticed late, so the place where it began says more.
         left_open = "end of stream" in problem or "expected ':'" in problem or "expected ','" in problem
         mark: Any = (left_open and error.context_mark) or error.problem_mark
+        if "nesting depth" in problem:
+            # The parser looks ahead, and may reach a limit of its own before we reach ours.
+            return self._fault(too_deep(mark))
         hint = next((f"; {hint}" for cause, hint in _SYNTAX_HINTS.items() if cause in problem), "")
+        near = self._lines[max(0, mark.line - 1) : mark.line + 1]
+        if any("\xa0" in line for line in near):
+            hint = "; replace the no-break spaces (U+00A0) around here with plain ones"
+        elif any(line.startswith("```") for line in near):
+            hint = "; remove the Markdown fence"
         return self._at(mark.line, mark.column, "yaml-syntax", f"not valid YAML: {problem}{hint}")
 
     def _encoding_error(self, error: Any) -> Diagnostic:
@@ -143,7 +157,7 @@ def parse_document(data: bytes, name: str, *, max_bytes: int = MAX_BYTES, tolera
         raise SpecError([document._encoding_error(error)]) from None
     except UnicodeError:
         raise file_error(name, "yaml-syntax", "not valid YAML: a tag holds an invalid escape") from None
-    document.faults = [document._fault(fault) for fault in builder.duplicates]
+    document.faults = [document._fault(fault) for fault in builder.duplicates[:MAX_REPORTED]]
     if document.faults and not tolerant:
         raise SpecError(document.faults)
     return document
@@ -160,8 +174,7 @@ def read_bytes(path: Path, max_bytes: int = MAX_BYTES) -> bytes:
     except FileNotFoundError:
         raise file_error(str(path), "missing-file", "no such file") from None
     except (OSError, ValueError) as error:
-        cause = "it is a folder" if path.name and isinstance(error, IsADirectoryError) else error.args[-1]
-        raise file_error(str(path), "unreadable-file", f"cannot read the file: {cause}") from None
+        raise file_error(str(path), "unreadable-file", f"cannot be read: {error.args[-1].lower()}") from None
     _check_size(data, str(path), max_bytes)
     return data
 

@@ -1,8 +1,7 @@
 """The spec's JSON Schema for editors: the models' own, widened to the forms that the loader accepts."""
 
 from agentspec.core.jsontext import Json
-from agentspec.spec.checks.models import PROVIDERS
-from agentspec.spec.model import Spec
+from agentspec.spec.model import PROVIDERS, Spec
 from agentspec.spec.shapes import Shape, shape_of
 
 _SCALAR = {"type": ["string", "number", "boolean"]}

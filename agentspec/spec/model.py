@@ -4,6 +4,10 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from agentspec.core.presets import PRESETS
+
+PROVIDERS = (*PRESETS, "scripted")
+
 # Text for the model, in which `${VAR}` is left alone.
 Prose = Annotated[str, "prose"]
 # JSON that is taken as written, and that `extends` replaces whole.
@@ -82,7 +86,7 @@ class ReplySpec(Section):
 class ModelSpec(Section):
     """Which model answers, and how to reach it."""
 
-    provider: TextOrObject = Field(
+    provider: Annotated[TextOrObject, PROVIDERS] = Field(
         description="`anthropic`, `openai`, `scripted`, a preset, or the entry point of your own provider."
     )
     model: str | None = Field(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from functools import reduce
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from agentspec.core.errors import Diagnostic, KeyPath
 from agentspec.spec.credentials import is_secret_name
-from agentspec.spec.document import Document
+from agentspec.spec.document import MAX_REPORTED, Document
 from agentspec.spec.nodes import Node, Origin
 from agentspec.spec.shapes import Shape, shape_of
 from agentspec.spec.wording import closest, did_you_mean, dotted, shown
@@ -67,7 +68,7 @@ def located_errors(error: ValidationError, shape: Shape, root: Node) -> Iterator
     for detail in error.errors(include_url=False, include_input=False):
         by_path.setdefault(_real_path(detail, root), []).append(detail)
     parents = {path[:length] for path in by_path for length in range(len(path))}
-    for path, details in by_path.items():
+    for path, details in islice(by_path.items(), MAX_REPORTED):
         kind, node = details[0]["type"], root.at(path)
         holder = reduce(Shape.of, path[:-1], shape)
         if kind == "extra_forbidden":
@@ -97,7 +98,7 @@ def _real_path(detail: Mapping[str, Any], node: Node) -> KeyPath:
 
 def meant_key(key: str, shape: Shape, cutoff: float = 0.7) -> str | None:
     for ours, theirs in _SYNONYMS.items():
-        if ours in shape.fields and closest(key, theirs.split(), 1):
+        if ours in shape.fields and key.lower().replace("-", "_") in theirs.split():
             return ours
     return closest(key, shape.fields, cutoff)
 
@@ -117,6 +118,8 @@ def _advice(key: str, node: Node, holder: Shape, top: Shape) -> str:
     for name, section in holder.fields.items():
         if name != "prices" and (meant := meant_key(key, section, 0.9)):
             return f"did you mean {meant!r} under {name!r}?"
+    if "\xa0" in key:
+        return "replace its no-break spaces (U+00A0) with plain ones"
     if key in _BODY_FIELDS and "extra_body" in holder.fields:
         return "put it under 'extra_body'"
     if key in top.fields:

@@ -60,7 +60,7 @@ def typed(data: Any, shape: Shape) -> Any:
     """A scalar as the boolean, number or choice that its key takes, if it spells one."""
     if shape.kind == "boolean" and isinstance(data, str):
         return _BOOLEANS.get(data.strip().lower(), data)
-    if shape.kind == "choice" and isinstance(data, str) and data.lower() in shape.choices:
+    if isinstance(data, str) and data.lower() in shape.choices:
         return data.lower()
     if shape.kind in ("integer", "number"):
         if isinstance(data, str) and type(number := plain_scalar(data.strip().replace("_", ""))) in (

@@ -40,7 +40,8 @@ def shape_of(model: type[BaseModel]) -> Shape:
 
 
 def _marked(metadata: Any) -> Shape | None:
-    return next((Shape(mark) for mark in metadata if isinstance(mark, str)), None)
+    choices = next((mark for mark in metadata if isinstance(mark, tuple)), ())
+    return next((Shape(mark, choices=choices) for mark in metadata if isinstance(mark, str)), None)
 
 
 def _from_hint(hint: Any) -> Shape:

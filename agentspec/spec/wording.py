@@ -14,7 +14,11 @@ _SHOWN_CHARS = 80
 
 def closest(word: str, choices: Iterable[str], cutoff: float = 0.7) -> str | None:
     folded = {_fold(choice): choice for choice in choices}
-    matches = difflib.get_close_matches(_fold(word[:200]), folded, 1, cutoff)
+    word = _fold(word[:200])
+    # difflib counts two swapped letters as worse than a dropped one, and so takes 'modle' for 'mode'.
+    swapped = [word[:at] + word[at + 1] + word[at] + word[at + 2 :] for at in range(len(word) - 1)]
+    matches = [guess for guess in (word, *swapped) if guess in folded]
+    matches = matches or difflib.get_close_matches(word, folded, 1, cutoff)
     return folded[matches[0]] if matches else None
 
 

@@ -34,6 +34,10 @@ class Fault(Exception):
         self.mark, self.code, self.message, self.width = mark, code, message, width
 
 
+def too_deep(mark: Any) -> Fault:
+    return Fault(mark, "too-large", f"this is nested more than {MAX_DEPTH} levels deep")
+
+
 def plain_scalar(text: str) -> Any:
     """What unquoted text means. `.inf` and `.nan` stay text, since JSON has no such numbers."""
     if text in _WORDS:
@@ -135,7 +139,7 @@ class Builder:
 
     def _reach(self, depth: int, event: Any) -> None:
         if depth > MAX_DEPTH:
-            raise Fault(event.start_mark, "too-large", f"this is nested more than {MAX_DEPTH} levels deep")
+            raise too_deep(event.start_mark)
         self._deepest = max(depth, self._deepest)
 
 

@@ -8,14 +8,13 @@ from agentspec.core import catalog
 from agentspec.core.errors import Diagnostic
 from agentspec.core.presets import PRESETS
 from agentspec.spec.checks.entrypoints import find_function
+from agentspec.spec.model import PROVIDERS
 from agentspec.spec.model_errors import is_misspelt
 from agentspec.spec.nodes import Node
 from agentspec.spec.normalise import typed
 from agentspec.spec.resolving import SPEC
 from agentspec.spec.source.lookup import Sources
 from agentspec.spec.wording import closest, did_you_mean, shown
-
-PROVIDERS = (*PRESETS, "scripted")
 
 _OTHER_NAMES = {"claude": "anthropic", "google": "gemini", "chatgpt": "openai", "mock": "scripted"}
 _COMPATIBLE = "for another compatible server, use 'openai' with a 'base_url'"

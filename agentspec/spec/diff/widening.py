@@ -45,7 +45,7 @@ def widening(path: KeyPath, old: Any, new: Any) -> str | None:
             return "more of the server's tools"
         case ("tools", _, "parameters", *inner) if _loosens(tuple(inner), old, new):
             return "the tool accepts more"
-        case ("tools", _, "signature") if _signature_loosens(old, new):
+        case ("tools", _, "signature") if new is not ABSENT and _gains(_parameters(old), _parameters(new)):
             return "the tool may accept more"
         case ("tools", _, "types", _) if old is not ABSENT and new is not ABSENT:
             return "the tool may accept more"
@@ -88,11 +88,10 @@ def _loosens(path: KeyPath, old: Any, new: Any) -> bool:
     return old is not ABSENT or isinstance(keyword, int) or keyword in (None, *_NAMED_SCHEMAS)
 
 
-def _signature_loosens(old: Any, new: Any) -> bool:
-    if not (isinstance(old, str) and isinstance(new, str)):
-        return False
-    before, after = (
-        {ast.unparse(node) for node in ast.walk(ast.parse(f"def _{text}: ...")) if isinstance(node, ast.arg)}
-        for text in (old, new)
-    )
-    return bool(after - before)
+def _parameters(signature: Any) -> Any:
+    """Each with its annotation, but not its default."""
+    try:
+        tree = ast.parse(f"def _{signature}: ...")
+    except (SyntaxError, ValueError):
+        return signature
+    return [ast.unparse(node) for node in ast.walk(tree) if isinstance(node, ast.arg)]
