@@ -27,6 +27,11 @@ class Request:
     # The model has already given an answer that broke `output_schema`.
     repairing: bool = False
 
+    def capped(self, max_tokens: int | None) -> int | None:
+        """The model's own cap on a reply, or the caller's where that is lower."""
+        asked = None if self.session.parent else self.session.caller.max_tokens
+        return min(asked, max_tokens) if asked and max_tokens else asked or max_tokens
+
 
 @dataclass(slots=True)
 class Reply:

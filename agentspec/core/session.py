@@ -30,6 +30,8 @@ class Caller:
     approve: Callable[[PendingCall], Awaitable[bool | None]] | None = None
     # Gets the outermost run whenever it is worth saving. May raise `Stop`.
     on_change: Callable[[Run], None] | None = None
+    # Lowers the cap on each reply of the outermost agent.
+    max_tokens: int | None = None
 
 
 async def deny(call: PendingCall) -> bool:

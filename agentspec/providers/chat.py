@@ -34,8 +34,9 @@ class ChatWire(wire.Wire):
         native_output &= endpoint.is_openai_model or request.repairing or not request.tools
         schema = request.output_schema if native_output and endpoint.preset.json_schema else None
         output = schema and openai_output_format(schema)
+        cap_key = "max_completion_tokens" if endpoint.is_openai_model else "max_tokens"
         return {
-            "max_completion_tokens" if endpoint.is_openai_model else "max_tokens": endpoint.max_tokens,
+            cap_key: request.capped(endpoint.max_tokens),
             "reasoning_effort": endpoint.effort,
             "response_format": {"type": "json_schema", "json_schema": output} if output else None,
             "stream_options": {"include_usage": True} if stream and endpoint.preset.stream_options else None,

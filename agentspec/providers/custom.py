@@ -51,7 +51,8 @@ def custom(provider: CustomProvider, config: ProviderConfig, secrets: Secrets) -
             [{"role": "system", "content": request.instructions}] if request.instructions else []
         )
         tools = [tool.definition for tool in request.tools.values()]
-        settings = replace(config, tools=tools, output_schema=request.output_schema)
+        cap = request.capped(config.max_tokens)
+        settings = replace(config, max_tokens=cap, tools=tools, output_schema=request.output_schema)
         try:
             # Copies, so that a provider that edits its input does not edit the record.
             answer = await call_any(provider.run, system + copy.deepcopy(list(request.messages)), settings)

@@ -100,7 +100,7 @@ class MessagesWire(wire.Wire):
             "format": {"type": "json_schema", "schema": schema} if schema else None,
         }
         return {
-            "max_tokens": endpoint.max_tokens or DEFAULT_MAX_TOKENS,
+            "max_tokens": request.capped(endpoint.max_tokens or DEFAULT_MAX_TOKENS),
             "system": system
             if marks_instructions
             else "\n\n".join(block["text"] for block in system) or None,

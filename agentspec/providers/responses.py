@@ -44,7 +44,7 @@ class ResponsesWire(wire.Wire):
         output = native_output and request.output_schema and openai_output_format(request.output_schema)
         return {
             "instructions": request.instructions,
-            "max_output_tokens": endpoint.max_tokens,
+            "max_output_tokens": request.capped(endpoint.max_tokens),
             "reasoning": {"effort": endpoint.effort} if endpoint.effort else None,
             "text": {"format": {"type": "json_schema", **output}} if output else None,
             # OpenAI would otherwise keep the conversation; so we carry its reasoning ourselves.
