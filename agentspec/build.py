@@ -29,6 +29,7 @@ from agentspec.providers.scripted import ScriptedTurn, scripted
 from agentspec.spec.loader import LoadedSpec
 from agentspec.spec.model import ModelSpec, ReplySpec
 from agentspec.toolsets.agents import agent_tool
+from agentspec.tracing.switch import ModelFacts, new_tracer
 from agentspec.user_code import UserCode, import_user_code, models_of
 
 # Imported only by a spec that needs them.
@@ -44,6 +45,7 @@ class Builder:
     def __init__(self, *, many_requests: bool = True, shared_instructions: bool = False) -> None:
         self._many_requests, self._shared_instructions = many_requests, shared_instructions
         self.secrets = Secrets()
+        self._tracer = new_tracer(self.secrets)
         # What has to open before a first request, and everything that has to close at the end.
         self.connections: list[Resource[Any]] = []
         self.resources: list[Resource[Any]] = []
@@ -73,7 +75,8 @@ class Builder:
         )
 
     async def drive(self, blueprint: Blueprint, session: Session) -> None:
-        await drive(blueprint, session)
+        with self._tracer.run(session):
+            await drive(blueprint, session)
 
     def user_code(self, loaded: LoadedSpec) -> UserCode:
         return import_user_code(loaded)
@@ -93,14 +96,14 @@ class Builder:
         return cast(ToolSource, source)
 
     def _toolbox(self, loaded: LoadedSpec, own: list[Tool]) -> Callable[[], Awaitable[Mapping[str, Tool]]]:
-        tools = {tool.name: tool for tool in own}
+        tools = {tool.name: self._tracer.tool(tool) for tool in own}
         unlisted = [self.mcp_tools(loaded, list(tools))] if loaded.spec.mcp_servers else []
 
         async def toolbox() -> Mapping[str, Tool]:
             if unlisted:
                 listed = await unlisted[0]()
                 # Another run may have listed them meanwhile.
-                tools.update({tool.name: self.tool(loaded, tool) for tool in listed if unlisted})
+                tools.update({t.name: self._tracer.tool(self.tool(loaded, t)) for t in listed if unlisted})
                 unlisted.clear()
             return tools
 
@@ -116,8 +119,9 @@ class Builder:
                     f"a cost limit applies, but no price is known for {model.model!r}; give its `prices`"
                 )
                 raise SpecError([loaded.diagnostic((*place, "model"), "unknown-price", problem)])
-            attempt = with_price(self.model(loaded, place, _inherit(model, loaded.spec), code), price)
-            models.append((label_of(model), with_retries(attempt, model.max_retries)))
+            model = _inherit(model, loaded.spec)
+            attempt = self._tracer.model(self.model(loaded, place, model, code), _facts(loaded, model))
+            models.append((label_of(model), with_retries(with_price(attempt, price), model.max_retries)))
         return with_fallbacks(models) if len(models) > 1 else models[0][1]
 
     def model(self, loaded: LoadedSpec, place: KeyPath, model: ModelSpec, code: UserCode) -> Provider:
@@ -161,9 +165,16 @@ def scripted_provider(replies: Sequence[ReplySpec]) -> Provider:
     )
 
 
+def _provider_name(model: ModelSpec) -> str:
+    return model.provider if isinstance(model.provider, str) else str(model.provider.name)
+
+
 def label_of(model: ModelSpec) -> str:
-    provider = model.provider if isinstance(model.provider, str) else model.provider.name
-    return f"{provider}/{model.model}" if model.model else str(provider)
+    return f"{_provider_name(model)}/{model.model}" if model.model else _provider_name(model)
+
+
+def _facts(loaded: LoadedSpec, model: ModelSpec) -> ModelFacts:
+    return ModelFacts(loaded.spec.name, _provider_name(model), model.model, model.base_url, model.max_tokens)
 
 
 def price_of(model: ModelSpec) -> Price | None:

@@ -10,6 +10,9 @@ from collections.abc import Sequence
 from agentspec.cli.terminal import err, printable, style
 from agentspec.core.record import PendingCall, Run
 
+if sys.platform != "win32":
+    import termios
+
 
 def can_ask() -> bool:
     return sys.stdin.isatty() and sys.stderr.isatty()
@@ -29,6 +32,7 @@ class Prompt:
 
     async def __call__(self, call: PendingCall) -> bool | None:
         async with self._turn:
+            _discard_typeahead()
             err(_shown(call))
             if call.state == "started":
                 err(
@@ -43,9 +47,15 @@ class Prompt:
         return answer.strip().lower() in ("y", "yes") if answer else None
 
 
+def _discard_typeahead() -> None:
+    """What was typed before the call was shown cannot be an answer to it."""
+    if sys.platform != "win32":
+        termios.tcflush(0, termios.TCIFLUSH)
+
+
 async def _read_line() -> str:
     """Unlike a blocked thread, a cancelled wait leaves the next line for the next reader."""
-    if os.name != "posix":
+    if sys.platform == "win32":
         return await asyncio.to_thread(sys.stdin.readline)
     loop, readable = asyncio.get_running_loop(), asyncio.Event()
     loop.add_reader(0, readable.set)

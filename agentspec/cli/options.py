@@ -25,8 +25,16 @@ def _load_env_files(context: click.Context, _option: click.Parameter, paths: tup
             raise InputError(f"{path}: this is not UTF-8 text; save it as UTF-8") from None
 
 
+def typed_text(argument: str) -> str:
+    """An argument as UTF-8, which Python leaves undecoded in an ASCII locale."""
+    try:
+        return argument.encode(errors="surrogateescape").decode()
+    except UnicodeError:
+        raise click.BadParameter("this is not UTF-8 text") from None
+
+
 def _pairs(_context: click.Context, _option: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
-    pairs = [text.partition("=") for text in texts]
+    pairs = [typed_text(text).partition("=") for text in texts]
     for name, equals, _ in pairs:
         if not equals:
             raise click.BadParameter(f"expected NAME=VALUE, got {name!r}")

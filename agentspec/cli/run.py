@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from agentspec.cli.options import FILE, var_option
+from agentspec.cli.options import FILE, typed_text, var_option
 from agentspec.cli.running import RunOptions, finish, record_files, run_options
 from agentspec.core.errors import AgentspecError, InputError, SpecError
 from agentspec.core.messages import Message, Part
@@ -21,7 +21,9 @@ from agentspec.files.reading import STDIN
 @click.command("run")
 @click.argument("spec", type=FILE)
 @click.argument("messages", type=click.Path(dir_okay=False, allow_dash=True, path_type=Path), required=False)
-@click.option("-m", "--message", "texts", metavar="TEXT", multiple=True, help="Append a user message.")
+@click.option(
+    "-m", "--message", "texts", type=typed_text, metavar="TEXT", multiple=True, help="Append a user message."
+)
 @click.option(
     "--attach", type=FILE, multiple=True, help="Add an image, a PDF or a text file to the last message."
 )

@@ -13,7 +13,7 @@ from types import ModuleType
 from typing import Any
 
 # These packages open by importing thousands of modules, of which we use a few dozen.
-_DEFERRED = re.compile(r"(anthropic|openai)(\.types(\.\w+)*|\._vendor\.httpx_aiohttp)?")
+_DEFERRED = re.compile(r"(anthropic|openai)(\.types(\.\w+)*|\.lib\._parsing|\._vendor\.httpx_aiohttp)?")
 _RELATIVE_IMPORT = re.compile(r"^from (\.\w[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 
 
@@ -61,6 +61,11 @@ def start_quickly() -> None:
     # The SDKs set up their logging as they open.
     if not (os.environ.get("OPENAI_LOG") or os.environ.get("ANTHROPIC_LOG")):
         sys.meta_path.insert(0, _DeferringFinder)
+    if sys.version_info >= (3, 15):
+        sys.set_lazy_imports_filter(
+            lambda importer, *_: str(importer).partition(".")[0] in ("anthropic", "openai")
+        )
+        sys.set_lazy_imports("all")
 
 
 def settle() -> None:

@@ -1,14 +1,9 @@
 """A model's arguments for a tool, checked against the tool's schema."""
 
-import copy
-from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import cached_property
-from typing import Any
-
-from jsonschema import Draft202012Validator, ValidationError
-from jsonschema.protocols import Validator
-from referencing.exceptions import Unresolvable
+from functools import reduce
+from operator import getitem
+from typing import Any, cast
 
 from agentspec.core.errors import InputError
 from agentspec.core.jsontext import Json, parse, to_text
@@ -16,6 +11,7 @@ from agentspec.core.schemas import local_target, make_validator, problems
 
 _COMPOSING = {"$ref", "allOf", "anyOf", "oneOf", "if", "dependentSchemas", "patternProperties"}
 _OPENING = {"additionalProperties", "unevaluatedProperties"}
+_DIALECT = "https://json-schema.org/draft/2020-12/schema"
 _ECHOED_CHARS = 1000
 
 
@@ -30,22 +26,17 @@ class ArgumentSchema:
         self.parameters = parameters
         self._closed = closed and not _OPENING & parameters.keys()
         self._fills = fills and '"default"' in to_text(parameters)
-
-    @cached_property
-    def _validator(self) -> Validator:
-        return make_validator(self.parameters)
-
-    @cached_property
-    def _closed_validator(self) -> Validator:
-        dialect = Draft202012Validator.META_SCHEMA["$id"]
-        return make_validator({**self.parameters, "$schema": dialect, "unevaluatedProperties": False})
+        self._validator = make_validator(parameters)
+        self._closed_validator = make_validator(
+            {**parameters, "$schema": _DIALECT, "unevaluatedProperties": False}
+        )
 
     def check(self, given: Any) -> Json:
-        """The arguments to call with. Those given are not changed."""
+        """The arguments to call with, as a copy that the tool may change."""
         value = _parse_object(given) if isinstance(given, str) else given
         if not isinstance(value, dict):
             raise ArgumentError(f"arguments must be a JSON object, not {str(given)[:_ECHOED_CHARS]}")
-        arguments: Json = copy.deepcopy(value)
+        arguments: Json = _copied(value)
         found = problems(self._validator, arguments)
         while found and self._decode_strings(arguments):
             found = problems(self._validator, arguments)
@@ -70,14 +61,11 @@ class ArgumentSchema:
     def _decode_strings(self, arguments: Json) -> bool:
         """Some models send a nested object or array as a string of JSON."""
         decoded = False
-        with suppress(Unresolvable, RecursionError):
-            for path in set(_misplaced_strings(self._validator.iter_errors(arguments))):
-                holder: Any = arguments
-                for key in path[:-1]:
-                    holder = holder[key]
-                with suppress(ValueError):
-                    if isinstance(value := parse(holder[path[-1]]), dict | list):
-                        holder[path[-1]], decoded = value, True
+        for path in self._validator.faults.misplaced_strings(arguments):
+            holder = reduce(getitem, path[:-1], cast(Any, arguments))
+            with suppress(ValueError):
+                if isinstance(value := parse(holder[path[-1]]), dict | list):
+                    holder[path[-1]], decoded = value, True
         return decoded
 
 
@@ -86,21 +74,6 @@ def _parse_object(text: str) -> Any:
         return parse(text)
     except ValueError as error:
         raise ArgumentError(f"arguments are not valid JSON ({error}): {text[:_ECHOED_CHARS]}") from None
-
-
-def _misplaced_strings(errors: Iterable[ValidationError]) -> Iterator[tuple[str | int, ...]]:
-    for error in errors:
-        if not isinstance(error.instance, str):
-            yield from _misplaced_strings(error.context or ())
-        elif _rules_out_strings(error):
-            yield tuple(error.absolute_path)
-
-
-def _rules_out_strings(error: ValidationError) -> bool:
-    if not error.context:
-        return error.validator == "type"
-    branches = {inner.relative_schema_path[0] for inner in error.context}
-    return branches == {inner.relative_schema_path[0] for inner in error.context if _rules_out_strings(inner)}
 
 
 def _fill_defaults(schema: Any, value: Any, root: Json) -> None:
@@ -119,4 +92,13 @@ def _fill_defaults(schema: Any, value: Any, root: Json) -> None:
             target = local_target(inner, root)
             inner = {**target, **inner} if isinstance(target, dict) else inner
             if "default" in inner:
-                value[name] = copy.deepcopy(inner["default"])
+                value[name] = _copied(inner["default"])
+
+
+def _copied(value: Any) -> Any:
+    # `copy.deepcopy` takes ten times as long as the check itself.
+    if isinstance(value, dict):
+        return {key: _copied(member) for key, member in value.items()}
+    if isinstance(value, list):
+        return [_copied(member) if isinstance(member, (dict, list)) else member for member in value]
+    return value

@@ -2,9 +2,13 @@
 
 import json
 import math
+from itertools import chain
 from typing import Any
 
 Json = dict[str, Any]
+
+MAX_DEPTH = 128
+TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep"
 
 to_text = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
 _to_compact_text = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
@@ -27,9 +31,21 @@ _decode = json.JSONDecoder(parse_constant=_finite, parse_float=_finite).decode
 def parse(text: str) -> Any:
     """Read JSON that a model wrote. Raises `ValueError` for anything that `to_text` could not write back."""
     try:
-        return _decode(text)
+        value = _decode(text)
     except RecursionError:
-        raise ValueError("it is nested too deeply") from None
+        raise ValueError(TOO_DEEP) from None
+    if len(text) > 2 * MAX_DEPTH and text.count("[") + text.count("{") > MAX_DEPTH and is_too_deep(value):
+        raise ValueError(TOO_DEEP)
+    return value
+
+
+def is_too_deep(value: Any) -> bool:
+    level = [value] if isinstance(value, dict | list) else []
+    for _ in range(MAX_DEPTH):
+        members = chain.from_iterable(held.values() if isinstance(held, dict) else held for held in level)
+        if not (level := [member for member in members if isinstance(member, (dict, list))]):
+            return False
+    return True
 
 
 def well_formed(text: str) -> str:

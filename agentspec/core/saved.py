@@ -1,11 +1,7 @@
 """Reading a saved run record back. The file may have been edited, so nothing in it is taken on trust."""
 
 from collections.abc import Mapping
-from functools import cache
 from typing import Any, get_args
-
-from jsonschema.exceptions import best_match
-from jsonschema.protocols import Validator
 
 from agentspec.core.errors import KeyPath, MessageError
 from agentspec.core.history import read_history
@@ -38,9 +34,7 @@ _RECORD = {
 }
 
 
-@cache
-def _validator() -> Validator:
-    return make_validator(_RECORD)
+_VALIDATOR = make_validator(_RECORD)
 
 
 def is_record(data: Any) -> bool:
@@ -53,8 +47,8 @@ def read_record(data: Any, path: KeyPath = ()) -> Run:
     if data["format"] != FORMAT:
         problem = f"this record has format {data['format']!r} and we read {FORMAT}; upgrade agentspec"
         raise MessageError((*path, "format"), problem)
-    if error := best_match(_validator().iter_errors(data)):
-        raise MessageError((*path, *error.absolute_path), error.message[-200:])
+    if not _VALIDATOR.accepts(data) and (found := _VALIDATOR.faults.first(data)):
+        raise MessageError((*path, *found[0]), found[1])
     saved_calls = data.get("pending", [])
     try:
         messages = read_history({"messages": data["messages"]}, pending={call["id"] for call in saved_calls})

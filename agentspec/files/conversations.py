@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from agentspec.core.errors import Diagnostic, InputError, KeyPath, MessageError, SpecError
+from agentspec.core.jsontext import TOO_DEEP, is_too_deep
 from agentspec.files.reading import display_name, read_bytes
 from agentspec.spec.document import parse_document
 
@@ -75,9 +76,11 @@ class _JsonText:
             problem = f"this is not valid JSON: {error.msg.removesuffix(' at').lower()}"
             raise SpecError([self._at(error.pos, "bad-json", problem)]) from None
         except RecursionError:
-            raise SpecError([self._at(offset, "bad-json", "this is nested too deeply")]) from None
+            raise SpecError([self._at(offset, "bad-json", TOO_DEEP)]) from None
         except ValueError as error:
             raise SpecError([self._at(self._innermost_fault(offset), "bad-json", str(error))]) from None
+        if is_too_deep(values):
+            raise SpecError([self._at(self._starts[0], "bad-json", TOO_DEEP)])
         return DataFile(values[0] if len(values) == 1 else values, self._diagnostic)
 
     def _diagnostic(self, path: KeyPath, code: str, message: str) -> Diagnostic:

@@ -3,9 +3,9 @@
 import importlib
 import os
 import re
-import ssl
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import Any
 from urllib.parse import unquote, urlsplit, urlunsplit
 
@@ -15,10 +15,9 @@ from agentspec.core.errors import InputError, describe
 from agentspec.core.secrets import Secrets
 from agentspec.providers.endpoint import Endpoint
 from agentspec.providers.failures import WireFailure
+from agentspec.providers.http_client import http_client
 
 _CLIENTS = {"anthropic": "AsyncAnthropic", "openai": "AsyncOpenAI"}
-# The number of requests in flight is the caller's to limit.
-_POOL = httpx2.Limits(max_connections=None, max_keepalive_connections=100, keepalive_expiry=30)
 _HEADER_VALUE = re.compile(r"[\t -~]*")
 
 
@@ -26,6 +25,8 @@ class Connection:
     def __init__(self, endpoint: Endpoint, secrets: Secrets, *, many_requests: bool) -> None:
         name = "anthropic" if endpoint.provider == "anthropic" else "openai"
         self._sdk, self._prefix = importlib.import_module(name), name.upper()
+        # How the HTTP client and the SDK report a reply that breaks off.
+        self.read_errors = (httpx2.HTTPError, OSError, self._sdk.APIConnectionError)
         key, headers = self._read_key(endpoint), {k: v.strip() for k, v in endpoint.headers.items()}
         ambient = self._ambient_headers()
         url = urlsplit(endpoint.own_url or os.environ.get(f"{self._prefix}_BASE_URL", "").strip())
@@ -33,13 +34,15 @@ class Connection:
             secrets.add(values)
         _check_header_values({f"the key in {endpoint.key_variable}": key, **headers})
         self._address = f"{url.scheme}://{url.netloc.rpartition('@')[2]}" if url.netloc else name
+        self._http = http_client(self._sdk, plain_http=url.scheme == "http", many_requests=many_requests)
+        self._sent: dict[tuple[str, ...], partial[httpx2.Request]] = {}
         self._client = getattr(self._sdk, _CLIENTS[name])(
             # An explicit key, even a stand-in, stops the SDK from looking for another.
             api_key=key or (None if name == "anthropic" and not endpoint.own_url else "none"),
             base_url=urlunsplit(url._replace(query="")) or None,
             default_query=dict(httpx2.QueryParams(url.query)),
             max_retries=0,
-            http_client=self._http_client(plain_http=url.scheme == "http", many_requests=many_requests),
+            http_client=self._http,
             # We trace requests ourselves, with the same spans for every provider.
             **({"open_telemetry": False} if name == "anthropic" else {}),
         )
@@ -74,33 +77,35 @@ class Connection:
             secrets.add({"token": token})
         return bool(token or getattr(self._client, "credentials", None))
 
-    def _http_client(self, *, plain_http: bool, many_requests: bool) -> Any:
-        # aiohttp takes a third of the CPU for each request, but a tenth of a second to import.
-        backend = self._sdk.DefaultAioHttpClient if many_requests else self._sdk.DefaultAsyncHttpxClient
-        try:
-            # Loading certificates is slow, and an http:// address needs none.
-            verify = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if plain_http else httpx2.create_ssl_context()
-            return backend(verify=verify, limits=_POOL, follow_redirects=False)
-        except (OSError, ValueError, ImportError, httpx2.InvalidURL) as error:
-            problem = re.sub(r"//\S*@", "//", describe(error))
-            raise InputError(
-                f"cannot use the proxy or certificate settings of the environment: {problem}"
-            ) from None
-
     async def post(self, path: str, body: bytes, headers: dict[str, str]) -> httpx2.Response:
         """A successful response whose body is still to be read."""
         try:
-            response: httpx2.Response = await self._client.post(
-                path,
-                cast_to=httpx2.Response,
-                content=body,
-                stream=True,
-                options={"headers": {**headers, **self._headers}},
-            )
+            response = await self._send(path, body, headers)
+            if response.is_success:
+                return response
+            await response.aread()
         except self._sdk.APIStatusError as error:
-            raise WireFailure(error.response.text, error.status_code, error.response.headers) from None
+            response = error.response
         except Exception as error:
             raise WireFailure.transient(f"cannot reach {self._address} ({describe(_root(error))})") from None
+        raise WireFailure(response.text, response.status_code, response.headers)
+
+    async def _send(self, path: str, body: bytes, headers: dict[str, str]) -> httpx2.Response:
+        # Building a request is half the SDK's work, so one that succeeded is sent again with each new body.
+        kind = (path, *headers.values())
+        if again := self._sent.get(kind):
+            return await self._http.send(again(content=body), stream=True)
+        options = {"headers": {**headers, **self._headers}}
+        response: httpx2.Response = await self._client.post(
+            path, cast_to=httpx2.Response, content=body, stream=True, options=options
+        )
+        # Only the SDK knows when a profile's or a federated token has to be renewed.
+        if not getattr(self._client, "credentials", None):
+            sent = response.request
+            kept = httpx2.Headers([pair for pair in sent.headers.raw if pair[0].lower() != b"content-length"])
+            self._sent[kind] = partial(
+                httpx2.Request, "POST", sent.url, headers=kept, extensions=sent.extensions
+            )
         return response
 
     async def close(self) -> None:

@@ -3,13 +3,14 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from agentspec.core import catalog
 from agentspec.core.jsontext import Json
 from agentspec.core.presets import PRESETS, Api, Preset, default_api, is_openai_host
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Endpoint:
     provider: str
     model: str
@@ -42,15 +43,15 @@ class Endpoint:
     def _url(self) -> str | None:
         return self.own_url or os.environ.get(f"{self.provider.upper()}_BASE_URL") or None
 
-    @property
+    @cached_property
     def api(self) -> Api:
         return self.chosen_api or default_api(self.provider, self._url)
 
-    @property
+    @cached_property
     def at_openai(self) -> bool:
         return self.provider == "openai" and is_openai_host(self._url)
 
-    @property
+    @cached_property
     def is_openai_model(self) -> bool:
         """True also behind a gateway, which passes our request on as it is."""
         known = catalog.known_model("openai", self.model) or self.model.startswith(("gpt-5", "gpt-6"))

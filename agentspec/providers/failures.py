@@ -78,7 +78,7 @@ class WireFailure(Exception):
         message = " ".join(secrets.hide(well_formed(self.message)).split()).rstrip(".")
         if len(message) > _MAX_MESSAGE_CHARS:
             message = f"{message[:_MAX_MESSAGE_CHARS]}…"
-        verb = f"answered {self.http_status}" if self.http_status else "failed"
+        verb = f"answered {self.http_status}" if self.http_status else "gave no usable reply"
         sentence = (
             f"{endpoint.label} {verb}: {message or 'no reason given'}. {self._advice(endpoint)}".strip()
         )
@@ -98,10 +98,9 @@ class WireFailure(Exception):
                 return "Check `model` and `base_url`." if endpoint.base_url else "Check `model`."
         if 300 <= self.status < 400:
             return "Redirects are not followed, since keys would go with them; change `base_url`."
-        if self.status == 400 and endpoint.provider == "openai" and endpoint.api == "chat":
-            return "If this model takes tools only through Responses, set `api: responses`." * (
-                "tool" in self.wording
-            )
+        is_about_tools = self.http_status == 400 and "tool" in self.message.lower()
+        if is_about_tools and endpoint.provider == "openai" and endpoint.api == "chat":
+            return "If this model takes tools only through Responses, set `api: responses`."
         return ""
 
 

@@ -83,6 +83,8 @@ class RemoteModel:
         try:
             body = await read_body(response, partial(wire.stream_reader, request.session.report_text))
             reply = wire.read(body)
+        except connection.read_errors as error:
+            raise WireFailure.transient(f"the reply broke off ({describe(error)})") from None
         except (LookupError, TypeError, AttributeError, ValueError) as error:
             shown = describe(error) if body is None else to_text(body)
             raise WireFailure(

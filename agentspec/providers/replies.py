@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 import httpx2
 
-from agentspec.core.errors import describe
 from agentspec.core.jsontext import Json, parse
 from agentspec.providers.failures import WireFailure
 from agentspec.providers.wire import StreamReader
@@ -21,8 +20,6 @@ async def read_body(response: httpx2.Response, new_reader: Callable[[], StreamRe
         return await (_read_events(response, new_reader()) if is_stream(response) else _read_plain(response))
     except httpx2.SSEError:
         raise _too_large() from None
-    except (httpx2.HTTPError, OSError) as error:
-        raise WireFailure.transient(f"the reply broke off ({describe(error)})") from None
     finally:
         await response.aclose()
 

@@ -1,8 +1,8 @@
 """The one layer of retries. The SDKs' own are switched off."""
 
-import asyncio
 import itertools
 import random
+from asyncio import sleep
 
 from agentspec.core.events import Retry
 from agentspec.core.provider import Provider, ProviderError, Reply, Request
@@ -33,6 +33,6 @@ def with_retries(provider: Provider, max_retries: int) -> Provider:
                     raise
                 delay = retry_delay(error, attempt)
                 request.session.report(Retry(error.reason, round(delay, 3)))
-            await asyncio.sleep(delay)
+            await sleep(delay)
 
     return complete

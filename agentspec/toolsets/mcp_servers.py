@@ -96,8 +96,10 @@ def _stdio(server: McpServer, stderr: IO[bytes]) -> Any:
         raise FileNotFoundError(f"there is no program {command!r}")
     # On Windows the client's own job object does what the guard does.
     guard = [sys.executable, "-IS", str(Path(__file__).with_name("mcp_guard.py")), str(os.getpid())]
-    first, *rest = [*(guard if os.name == "posix" else []), os.path.abspath(program), *server.args]
-    parameters = mcp.StdioServerParameters(command=first, args=rest, env=dict(server.env), cwd=server.folder)
+    words = (guard if os.name == "posix" else []) + [os.path.abspath(program), *server.args]
+    parameters = mcp.StdioServerParameters(
+        command=words[0], args=words[1:], env=dict(server.env), cwd=server.folder
+    )
     return stdio_client(parameters, errlog=cast(TextIO, stderr))
 
 

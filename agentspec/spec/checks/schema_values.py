@@ -10,7 +10,7 @@ from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012, specification_with
 
 from agentspec.core.errors import Diagnostic
-from agentspec.core.schemas import make_validator, problems
+from agentspec.core.schema_faults import Faults
 from agentspec.spec.nodes import Node
 from agentspec.spec.wording import did_you_mean, shown
 
@@ -19,7 +19,7 @@ _MALFORMED = (AttributeError, LookupError, TypeError, ValueError)
 
 
 def check_older_draft(root: Node) -> list[Diagnostic]:
-    validator = make_validator(validator_for(root.data).META_SCHEMA)
+    validator = Faults(validator_for(root.data).META_SCHEMA).validator
     errors = [best_match([error]) for error in validator.iter_errors(root.data)]
     return [root.at(tuple(error.absolute_path)).error("bad-schema", error.message[:300]) for error in errors]
 
@@ -30,11 +30,11 @@ def check_values(root: Node, schemas: list[Node], *, is_sound: bool) -> list[Dia
     defaulted = [schema for schema in schemas if "default" in schema]
     if found or not is_sound or not defaulted:
         return found
-    validator = make_validator(root.data)
+    faults = Faults(root.data)
     for schema in defaulted:
         default = schema["default"]
         try:
-            wrong = problems(validator.evolve(schema=schema.data), default.data)
+            wrong = faults.phrases(default.data, schema.data)
         except _MALFORMED:
             continue
         if wrong:

@@ -1,0 +1,150 @@
+import random
+import shlex
+import signal
+import subprocess
+import time
+
+import pytest
+
+from tests.support.agents import calling, results
+from tests.support.project import wait_until
+from tests.support.terminal import Terminal
+
+TOOLS = """
+import time
+from pathlib import Path
+
+def work(name: str):
+    with open("log", "a") as log:
+        print(name, file=log)
+    while name == "slow" and not Path("go").exists():
+        time.sleep(0.01)
+    time.sleep(0.005)
+    return name
+"""
+
+
+@pytest.fixture
+def spec(project):
+    def write(replies, **keys):
+        project.write("kit.py", TOOLS)
+        project.spec(
+            provider="scripted",
+            replies=replies,
+            tools=[{"entrypoint": "kit:work", **keys}],
+            limits={"max_steps": 99},
+        )
+        return "agent.yaml"
+
+    return write
+
+
+def work(*names):
+    return calling(*[("work", {"name": name}) for name in names])
+
+
+def log(project):
+    return (project / "log").read_text().split() if (project / "log").exists() else []
+
+
+def test_a_pause_saves_its_record_and_prints_the_command_that_continues_it(project, spec):
+    subprocess.run(["git", "init", "-q"], cwd=project.folder, check=True)
+    done = project.run(
+        "run", spec(work("a"), requires_approval=True), "-m", "hi", "--set", "instructions=Be nice."
+    )
+    assert (done.returncode, done.stdout, log(project), '"name": "a"' in done.stderr) == (3, "", [], True)
+    status = subprocess.run(
+        ["git", "status", "--porcelain"], cwd=project.folder, capture_output=True, text=True
+    )
+    assert ".agentspec" not in status.stdout
+    _, *command = shlex.split(done.stderr.splitlines()[-1])
+    assert (project.run(*command).stdout, log(project)) == ("done\n", ["a"])
+    again = project.run(*command)
+    assert (again.returncode, "not a pending call" in again.stderr, log(project)) == (2, True, ["a"])
+
+
+def test_saving_elsewhere_does_not_leave_the_approval_to_be_used_twice(project, spec):
+    project.run("run", spec(work("a"), requires_approval=True), "-m", "hi", "--save", "run.json")
+    project.run("resume", "agent.yaml", "run.json", "--approve", "call_1", "--save", "other.json")
+    assert project.read_json("run.json") == project.read_json("other.json")
+    assert project.read_json("run.json")["status"] == "completed"
+
+
+@pytest.mark.parametrize(("keys", "code", "ran"), [("y\n", 0, ["a\u202eb"]), ("\n", 0, []), ("\x04", 3, [])])
+def test_a_terminal_asks_with_the_exact_arguments(project, spec, keys, code, ran):
+    terminal = Terminal(project, "run", spec(work("a\u202eb"), requires_approval=True), "-m", "hi")
+    terminal.expect('work {\n  "name": "a\\u202eb"\n}\nRun it? [y/N] ')
+    terminal.type(keys)
+    assert (terminal.finish()[0], log(project)) == (code, ran)
+
+
+def test_what_was_typed_before_the_question_is_no_answer(project, spec):
+    terminal = Terminal(project, "run", spec(work("a"), requires_approval=True), "-m", "hi")
+    terminal.type("y\n")
+    terminal.expect("[y/N] ")
+    terminal.type("n\n")
+    assert (terminal.finish()[0], log(project)) == (0, [])
+
+
+@pytest.mark.parametrize(("decision", "runs"), [("--approve", 2), ("--deny", 1)])
+def test_after_a_crash_a_finished_call_stays_done_and_a_started_one_waits(project, spec, decision, runs):
+    process = project.start("run", spec(work("slow", "fast")), "-m", "hi", "--save", "run.json")
+    wait_until(lambda: len(log(project)) == 2 and results(project.read_json("run.json")))
+    second = project.run("resume", "agent.yaml", "run.json", decision, "call_1")
+    assert (second.returncode, "in use by another" in second.stderr) == (2, True)
+    process.kill()
+    process.wait()
+    (project / "go").touch()
+    waiting = project.run("resume", "agent.yaml", "run.json")
+    assert (waiting.returncode, "may have taken effect" in waiting.stderr, len(log(project))) == (3, True, 2)
+    assert project.run("resume", "agent.yaml", "run.json", decision, "call_1").stdout == "done\n"
+    assert (log(project).count("fast"), log(project).count("slow")) == (1, runs)
+    assert results(project.read_json("run.json"))[1] == "fast"
+
+
+@pytest.mark.parametrize("is_delegated", [False, True])
+def test_kills_at_random_moments_repeat_no_call(project, spec, is_delegated):
+    name = spec([*(work(f"{n}a", f"{n}b")[0] for n in range(40)), "done"])
+    if is_delegated:
+        name = project.spec(
+            "top.yaml", provider="scripted", replies=calling(("agent", {"task": "go"})), sub_agents=[name]
+        )
+    chance, command = random.Random(7), ["run", name, "-m", "hi", "--save", "run.json"]
+    for _ in range(6):
+        before, process = len(log(project)), project.start(*command)
+        wait_until(lambda: len(log(project)) > before or process.poll() is not None)  # noqa: B023
+        time.sleep(chance.uniform(0, 0.02))
+        process.kill()
+        process.wait()
+        calls = [("", call) for call in project.read_json("run.json")["pending"]]
+        if is_delegated:
+            calls = [("call_1/", inner) for _, call in calls for inner in call["run"]["pending"]]
+        started = [outer + call["id"] for outer, call in calls if call["state"] == "started"]
+        command = ["resume", name, "run.json", *(word for id in started for word in ("--deny", id))]
+    assert project.run(*command).stdout == "done\n"
+    assert 68 <= len(log(project)) == len(set(log(project)))
+
+
+def test_a_run_that_cannot_be_saved_stops_before_its_next_call(project):
+    project.write("kit.py", "import shutil\ndef wreck(): shutil.rmtree('out')")
+    (project / "out").mkdir()
+    project.spec(provider="scripted", replies=calling(("wreck", {})), tools=["kit:wreck"])
+    done = project.run("run", "agent.yaml", "-m", "hi", "--save", "out/run.json")
+    assert (done.returncode, done.stdout, "cannot be saved to out/run.json" in done.stderr) == (1, "", True)
+
+
+def test_chat_keeps_the_conversation_through_an_interruption_and_an_approval(project, spec):
+    replies = ["Hello.", work("slow")[0], "Still here.", "Back again."]
+    terminal = Terminal(project, "chat", spec(replies, requires_approval=True), "--save", "chat.json")
+    for prompt, keys in [("\n> ", "hi\n"), ("\n> ", "work\n"), ("[y/N] ", "y\n")]:
+        terminal.expect(prompt)
+        terminal.type(keys)
+    wait_until(lambda: log(project))
+    terminal.process.send_signal(signal.SIGINT)
+    for prompt, keys in [("\n> ", "there?\n"), ("Still here.", ""), ("\n> ", "\x04")]:
+        terminal.expect(prompt)
+        terminal.type(keys)
+    assert terminal.finish()[0] == 0
+    assert project.run("chat", "agent.yaml", "--save", "chat.json", input="again\n").stdout == "Back again.\n"
+    roles = [message["role"][0] for message in project.read_json("chat.json")["messages"]]
+    assert "".join(roles) == "uauatuaua"
