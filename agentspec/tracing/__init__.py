@@ -1,0 +1,1 @@
+"""OpenTelemetry spans for runs, model requests and tool calls."""
