@@ -1,0 +1,1 @@
+"""Agents behind an OpenAI-compatible API, or as MCP tools."""

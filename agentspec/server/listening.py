@@ -1,0 +1,92 @@
+"""The socket, and the HTTP server on it."""
+
+import asyncio
+import errno
+import os
+import socket
+import sys
+from contextlib import suppress
+from types import FrameType
+
+import uvicorn
+from starlette.types import ASGIApp
+
+from agentspec.core.errors import InputError
+from agentspec.server.service import Service
+
+if sys.platform != "win32":
+    import resource
+
+_BACKLOG = 4096
+# Longer than clients and load balancers keep an idle connection, so that none sends into one as it closes.
+_IDLE_SECONDS = 75
+# For interrupted runs to tell their clients.
+_LAST_WORDS_SECONDS = 3
+# A run holds the client's connection and the provider's. Tools and idle connections need some too.
+_FILES_PER_RUN = 3
+_SPARE_FILES = 64
+
+
+def listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host.strip("[]"), port), family=family, backlog=_BACKLOG)
+    except (OSError, TypeError) as error:
+        is_taken = getattr(error, "errno", None) == errno.EADDRINUSE
+        cause = f"{os.strerror(errno.EADDRINUSE)}; choose another --port" if is_taken else str(error)
+        raise InputError(f"cannot listen on {host} port {port}: {cause}") from None
+    # Connections inherit it. Without it, the first piece of a stream waits for the client's delayed ACK.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def url_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    return f"http://{f'[{host}]' if ':' in host else host}:{port}/v1"
+
+
+def make_room(runs: int) -> int:
+    """Raise the limit of open files as far as these runs need. Returns how many of them fit."""
+    if sys.platform == "win32":
+        return runs
+    needed = runs * _FILES_PER_RUN + _SPARE_FILES
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    soft, hard = (needed if limit == resource.RLIM_INFINITY else min(limit, needed) for limit in limits)
+    if soft < hard:
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (hard, limits[1]))
+            soft = hard
+    return max(1, (soft - _SPARE_FILES) // _FILES_PER_RUN)
+
+
+class HttpServer(uvicorn.Server):
+    """On a signal it takes no more requests and lets runs finish. A second signal interrupts them."""
+
+    def __init__(self, app: ASGIApp, service: Service, drain_seconds: int) -> None:
+        config = uvicorn.Config(
+            app,
+            interface="asgi3",
+            lifespan="off",
+            ws="none",
+            log_config=None,
+            log_level="critical",
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            backlog=_BACKLOG,
+            timeout_keep_alive=_IDLE_SECONDS,
+            timeout_graceful_shutdown=drain_seconds + _LAST_WORDS_SECONDS,
+        )
+        super().__init__(config)
+        self._service, self._drain_seconds = service, drain_seconds
+        self.stopped_by: int | None = None
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        # Uvicorn's own handler raises the signal again at the end, before MCP servers and spans are seen to.
+        if self.should_exit:
+            asyncio.get_running_loop().call_soon_threadsafe(self._service.interrupt)
+        self.should_exit, self.stopped_by = True, sig
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        asyncio.get_running_loop().call_later(self._drain_seconds, self._service.interrupt)
+        await super().shutdown(sockets)

@@ -1,0 +1,120 @@
+"""The agents that one process serves, and their runs in flight."""
+
+import asyncio
+import re
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any
+
+from agentspec.agent import Agent
+from agentspec.build import Builder
+from agentspec.core.errors import Diagnostic, InputError, SpecError
+from agentspec.core.record import Run, Stop
+from agentspec.core.secrets import Secrets
+from agentspec.core.session import Caller, deny
+from agentspec.spec.loader import LoadedSpec, Loader, find_specs, in_order
+from agentspec.spec.wording import did_you_mean, shown
+from agentspec.tracing.switch import new_tracer
+
+UNATTENDED = Caller(approve=deny)
+
+# Advice for someone at a terminal, which a client cannot follow.
+_COMMAND_HINT = re.compile(r" \(-m\)$|, as in --var .*|; send a local file with --attach$")
+# These are about the operator's account, and providers quote parts of the key in them.
+_OPERATORS_FAILURES = {
+    "auth": "The model's provider refused this server's key",
+    "billing": "This server's account with the model's provider cannot be charged",
+    "unknown_model": "The provider does not have the model that this agent uses",
+}
+
+
+class Service:
+    def __init__(self, paths: Iterable[Path], public_name: Callable[[str], str] = str) -> None:
+        """Raises `SpecError` with the diagnostics of every spec."""
+        specs = _load(paths, public_name)
+        self.agents = {name: Agent(spec, Builder(shared_instructions=True)) for name, spec in specs.items()}
+        self.tracer = new_tracer(Secrets())
+        self._running: set[asyncio.Task[Run]] = set()
+
+    def no_such_agent(self, name: str) -> str:
+        hint = did_you_mean(name, self.agents, f"there are {', '.join(self.agents)}")
+        return f"no agent is named {shown(name)}{hint}"
+
+    @asynccontextmanager
+    async def opened(self) -> AsyncIterator[None]:
+        """Connect and start MCP servers first, so that no client is the one to find a fault in them."""
+        self.tracer.start()
+        try:
+            await asyncio.gather(*map(_open, self.agents.values()))
+            yield
+        finally:
+            self.interrupt()
+            await asyncio.gather(*self._running, return_exceptions=True)
+            await asyncio.gather(*(agent.aclose() for agent in self.agents.values()))
+
+    def start(self, agent: Agent, run: Run, caller: Caller = UNATTENDED) -> asyncio.Task[Run]:
+        task = asyncio.create_task(agent.drive(run, caller))
+        self._running.add(task)
+        task.add_done_callback(self._running.discard)
+        return task
+
+    def interrupt(self) -> None:
+        for task in self._running:
+            task.cancel()
+
+
+def begin(agent: Agent, messages: str | list[Any], variables: Mapping[str, Any]) -> Run:
+    """A run from a stranger's messages, which can name nothing in the operator's account."""
+    try:
+        run = agent.begin({"messages": messages}, variables)
+    except InputError as error:
+        raise InputError(_COMMAND_HINT.sub("", str(error))) from None
+    for message in run.messages:
+        # It would go to the provider unread.
+        message.pop("provider_data", None)
+        content = message["content"]
+        if isinstance(content, list) and any("file_id" in part.get("file", ()) for part in content):
+            raise InputError("messages: a file cannot be named by 'file_id' here; send its 'file_data'")
+    return run
+
+
+def public_error(run: Run) -> str:
+    """Why a run did not complete, as far as a client may know."""
+    if run.failure in _OPERATORS_FAILURES:
+        return f"{_OPERATORS_FAILURES[run.failure]}; the server's log says more."
+    return run.error or "The run was interrupted."
+
+
+def run_summary(run: Run) -> str:
+    """For the log. Other errors than the operator's own may quote messages, and the client has them."""
+    stats, detail = run.stats, f" error={run.error!r}" if run.failure in _OPERATORS_FAILURES else ""
+    counts = f"steps={stats.number_of_steps} tool_calls={stats.tool_calls} tokens={stats.token_usage}"
+    return f"agent={run.spec['name']} status={run.status} {counts}{detail}"
+
+
+async def _open(agent: Agent) -> None:
+    try:
+        await agent.connect()
+        await asyncio.gather(*(member.tools() for member in agent.blueprint.family()))
+    except (InputError, Stop) as error:
+        raise InputError(f"{agent.name}: {error}") from None
+
+
+def _load(paths: Iterable[Path], public_name: Callable[[str], str]) -> dict[str, LoadedSpec]:
+    loader, specs = Loader(), dict[str, LoadedSpec]()
+    diagnostics: list[Diagnostic] = []
+    for path in find_specs(paths).specs:
+        checked = loader.check_file(path)
+        diagnostics += checked.diagnostics
+        if loaded := checked.loaded:
+            name = public_name(loaded.spec.name)
+            first = specs.setdefault(name, loaded)
+            if first is not loaded:
+                problem = f"{first.path} is also served as {shown(name)}; give one of them another 'name'"
+                diagnostics.append(loaded.diagnostic(("name",), "duplicate-name", problem))
+    if any(diagnostic.severity == "error" for diagnostic in diagnostics):
+        raise SpecError(in_order(diagnostics))
+    if not specs:
+        raise InputError("there is no spec to serve; fragments (_*.yaml) and test files are not agents")
+    return specs

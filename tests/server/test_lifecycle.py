@@ -1,0 +1,136 @@
+import json
+import resource
+import signal
+import socket
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from urllib.parse import urlsplit
+
+import openai
+import pytest
+
+from tests.server.served import HELLO
+from tests.support import Call, Turn
+from tests.support.project import wait_until
+
+SCRIPTED = {"provider": "scripted", "replies": ["Hi"]}
+
+
+@pytest.fixture
+def waiting_agent(project):
+    replies = [{"tool_calls": [{"name": "wait"}]}, "Done."]
+    project.spec(provider="scripted", tools=["helpers:wait"], replies=replies)
+
+
+@contextmanager
+def in_flight(served, project, stream=False):
+    with ThreadPoolExecutor() as pool:
+        answer = pool.submit(served.answer, stream)
+        wait_until((project / "waiting").exists)
+        try:
+            yield answer
+        finally:
+            (project / "go").touch()
+
+
+def address(served):
+    return "127.0.0.1", urlsplit(served.url).port
+
+
+def is_listening(served):
+    with socket.socket() as probe:
+        return probe.connect_ex(address(served)) == 0
+
+
+@pytest.mark.parametrize("command", [["serve", "--port", "0"], ["mcp"]], ids=["serve", "mcp"])
+@pytest.mark.parametrize(
+    ("second", "words"),
+    [
+        ({**SCRIPTED, "temprature": 1}, "b.yaml:6:2: error: unknown key 'temprature'"),
+        ({**SCRIPTED, "name": "a"}, "a.yaml is also served as 'a'"),
+        ({"provider": "anthropic", "model": "claude-haiku-4-5"}, "set ANTHROPIC_API_KEY"),
+        (
+            {
+                **SCRIPTED,
+                "mcp_servers": {"files": {"command": sys.executable, "args": ["-c", "exit('no disk')"]}},
+            },
+            "no disk",
+        ),
+    ],
+    ids=["invalid", "same name", "no key", "mcp server"],
+)
+def test_faults_stop_start_up(project, command, second, words):
+    project.spec("a.yaml", **SCRIPTED)
+    project.spec("b.yaml", **second)
+    done = project.run(*command, ".")
+    assert (done.returncode, done.stdout) == (2, "")
+    assert words in done.stderr
+    assert "Serving" not in done.stderr
+
+
+def test_a_port_in_use(project):
+    project.spec(**SCRIPTED)
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        done = project.run("serve", ".", "--port", taken.getsockname()[1])
+    assert done.returncode == 2
+    assert "choose another --port" in done.stderr
+
+
+def test_runs_past_the_limit_are_429_until_one_ends(serve, project, waiting_agent):
+    served = serve("--max-runs", 1)
+    with in_flight(served, project) as first:
+        with pytest.raises(openai.RateLimitError) as raised:
+            served.ask()
+        assert raised.value.response.headers["retry-after"] == "1"
+        assert served.client.models.list().data
+    assert first.result() == served.answer(False) == ("Done.", "stop")
+
+
+def test_a_low_limit_of_open_files_lowers_the_limit_of_runs(serve, project):
+    project.spec(**SCRIPTED)
+    served = serve(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (100, 364)))
+    assert "room for 100 runs" in served.log
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_client_that_leaves_cancels_its_run(served, project, provider, stream):
+    provider.script(Turn("One moment.", [Call("wait")]))
+    body = json.dumps({"model": "agent", "messages": HELLO, "stream": stream})
+    head = "POST /v1/chat/completions HTTP/1.1\r\nhost: localhost\r\ncontent-type: application/json"
+    with socket.create_connection(address(served)) as connection:
+        connection.sendall(f"{head}\r\ncontent-length: {len(body)}\r\n\r\n{body}".encode())
+        wait_until((project / "waiting").exists)
+
+    wait_until(lambda: "client_left agent=agent status=interrupted" in served.log)
+    assert (project / "cancelled").exists()
+    assert len(provider.requests) == 1
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_sigterm_lets_runs_finish(serve, project, waiting_agent, stream):
+    served = serve()
+    with in_flight(served, project, stream) as answer:
+        served.process.terminate()
+        wait_until(lambda: not is_listening(served))
+    assert answer.result() == ("Done.", "stop")
+    assert served.process.wait(60) == 0
+
+
+def test_runs_that_outlast_the_drain_end_in_an_error(serve, project, waiting_agent):
+    served = serve("--drain-seconds", 0)
+    with in_flight(served, project) as answer:
+        served.process.terminate()
+        response = answer.exception(60).response
+    assert (response.status_code, response.headers["x-should-retry"]) == (503, "false")
+    assert served.process.wait(60) == 0
+
+
+def test_a_second_ctrl_c_does_not_wait(serve, project, waiting_agent):
+    served = serve("--drain-seconds", 600)
+    with in_flight(served, project) as answer:
+        served.process.send_signal(signal.SIGINT)
+        wait_until(lambda: not is_listening(served))
+        served.process.send_signal(signal.SIGINT)
+        assert answer.exception(60).code == "interrupted"
+    assert served.process.wait(60) == 130
