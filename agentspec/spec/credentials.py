@@ -14,10 +14,10 @@ _VAGUE_NAME = re.compile(r"(^|[-_])(key|sig|signature)$", re.IGNORECASE)
 _RANDOM = re.compile(r"(?=.*\d)(?=.*[a-zA-Z])[\w+/=%-]{20,}")
 _SCHEME = re.compile(r"^\s*(bearer|basic|token|apikey|api-key)\b", re.IGNORECASE)
 _HARMLESS = re.compile(
-    r"|[01]|true|false|yes|no|on|off|none|null|unused|dummy|\W*|[.~]*/.*[./].*", re.IGNORECASE
+    r"|[01]|true|false|yes|no|on|off|none|null|unused|dummy|\W*|[.~]*/[^./]*[./].*", re.IGNORECASE
 )
 _KNOWN_KEY = re.compile(
-    r"\b(sk-(?=[\w-]*[\dA-Z])[\w-]{16,}|(gsk|gh[pousr]|github_pat|hf)_\w{20,}|AIza[\w-]{30,}|xox[abp]-[\w-]{10,}"
+    r"\b(sk-(?=[\w-]{0,60}[\dA-Z])[\w-]{16,}|(gsk|gh[pousr]|github_pat|hf)_\w{20,}|AIza[\w-]{30,}|xox[abp]-[\w-]{10,}"
     r"|AKIA[A-Z0-9]{16})"
 )
 _URL_PASSWORD = re.compile(r"://(?:[^\s/:@]{0,200}:(?!-)|(?=\w{20,200}@))([^\s/]{1,500})@")

@@ -11,7 +11,8 @@ import yaml
 
 from agentspec.core.errors import Diagnostic, KeyPath, Severity, SpecError
 from agentspec.spec.credentials import mask, starred
-from agentspec.spec.yaml_data import Builder, Fault, Parser, too_deep
+from agentspec.spec.positions import Place, read_places
+from agentspec.spec.yaml_data import Builder, Fault, too_deep
 
 MAX_BYTES = 4 * 2**20
 # Of one kind, in one file. With more, the file is not what it was taken for.
@@ -39,7 +40,6 @@ class Document:
         self.name, self.data, self.source = name, data, source
         # Faults that did not stop the reading.
         self.faults: list[Diagnostic] = []
-        self._indexes: dict[int, dict[str | int, tuple[Any, Any]]] = {}
 
     def diagnostic(
         self,
@@ -51,27 +51,27 @@ class Document:
         at_key: bool = False,
     ) -> Diagnostic:
         """Points at the value under `key_path`, or at the nearest thing above it that exists."""
-        key, node = self._find(key_path)
-        if node is None:
+        key, value = self._find(key_path)
+        if value is None:
             return Diagnostic(self.name, int(bool(self.source)), 1, severity, code, message)
-        if key and (at_key or node.start_mark.line != node.end_mark.line or not node.value):
-            node = key
-        elif isinstance(node, yaml.MappingNode) and node.value and not node.flow_style:
-            node = node.value[0][0]
-        start, end = node.start_mark, node.end_mark
-        width = end.column - start.column if start.line == end.line else 1
-        found = self._at(start.line, start.column, code, message, severity, width)
-        if code == "secret-in-spec" and node is not key:
+        # A value that is empty or spans lines cannot be underlined, so its key, or its first key, is.
+        first_key = next((inner for inner, _ in value.parts.values()), None)
+        place = key if key and (at_key or not value.width) else value
+        if first_key and place is value and value.width is None and first_key.line >= value.line:
+            place = first_key
+        width = place.width or 1
+        found = self._at(place.line, place.column, code, message, severity, width)
+        if code == "secret-in-spec" and place is value:
             # The line alone may not show that this is a key, as when its name stands on the line above.
             return replace(
-                found, source_line=starred(found.source_line, [(start.column, start.column + width)])
+                found, source_line=starred(found.source_line, [(place.column, place.column + width)])
             )
         return found
 
     def spelling(self, key_path: KeyPath) -> str | None:
         """An unquoted scalar as it was typed: `3.10`, where the data has 3.1."""
-        node = self._find(key_path)[1]
-        return node.value if isinstance(node, yaml.ScalarNode) and not node.style else None
+        value = self._find(key_path)[1]
+        return value.spelling if value else None
 
     def _at(
         self, line: int, column: int, code: str, message: str, severity: Severity = "error", width: int = 1
@@ -90,32 +90,17 @@ class Document:
         return self._decode(self.source)
 
     @cached_property
-    def _tree(self) -> Any:
+    def _places(self) -> Place | None:
         # Positions take several times the data's memory and a sound file needs none, so they wait.
-        return next((node for node in yaml.compose_all(self.source, Parser) if node.value != ""), None)
+        return read_places(self.source)
 
-    def _find(self, key_path: KeyPath) -> tuple[Any, Any]:
-        key, node = None, self._tree
+    def _find(self, key_path: KeyPath) -> tuple[Place | None, Place | None]:
+        key, value = None, self._places
         for step in key_path:
-            if step not in (children := self._children(node)):
+            if value is None or step not in value.parts:
                 break
-            key, node = children[step]
-        return key, node
-
-    def _children(self, node: Any) -> dict[str | int, tuple[Any, Any]]:
-        if id(node) not in self._indexes:
-            children = self._indexes[id(node)] = {}
-            if isinstance(node, yaml.SequenceNode):
-                children.update((index, (None, item)) for index, item in enumerate(node.value))
-            elif isinstance(node, yaml.MappingNode):
-                for key, value in reversed(node.value):
-                    if key.value == "<<" and not key.style:
-                        for base in (
-                            reversed(value.value) if isinstance(value, yaml.SequenceNode) else [value]
-                        ):
-                            children.update(self._children(base))
-                children.update((key.value, (key, value)) for key, value in reversed(node.value))
-        return self._indexes[id(node)]
+            key, value = value.parts[step]
+        return key, value
 
     def _fault(self, fault: Fault) -> Diagnostic:
         return self._at(fault.mark.line, fault.mark.column, fault.code, fault.message, width=fault.width)

@@ -155,6 +155,8 @@ DRAFT_7 = "http://json-schema.org/draft-07/schema#"
         ({"$ref": "#"}, ["dangling-ref"]),
         ({"items": {"$ref": "file:///a.json"}}, ["remote-ref"]),
         ({"items": {"$ref": "#/$defs/a", "default": 1}, "$defs": {"a": {"type": "string"}}}, ["bad-default"]),
+        ({"$schema": DRAFT_7, "items": {"items": [{"type": "string"}], "default": ["x"]}}, []),
+        ({"$schema": DRAFT_7, "items": {"type": "string", "default": 1}}, ["bad-default"]),
         ({"format": "date", "default": "tomorrow"}, ["bad-default"]),
     ],
 )

@@ -58,6 +58,15 @@ def test_a_merged_key_can_be_overridden_and_is_found_at_its_anchor():
     assert [document.diagnostic(("b", key), "code", "").line for key in "xy"] == [2, 5]
 
 
+def test_an_own_key_is_found_before_a_merged_one():
+    assert parse_document(b"<<: {x: 1.0}\nx: 2.0\n", "a.yaml").spelling(("x",)) == "2.0"
+
+
+def test_an_anchor_may_be_defined_again():
+    document = parse_document(b"a: &x 1\nb: &x 2\nc: *x\n", "a.yaml")
+    assert (document.data["c"], document.diagnostic(("c",), "code", "").line) == (2, 2)
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
 def test_encodings_and_line_ends_change_neither_data_nor_positions(encoding, newline):
