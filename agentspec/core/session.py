@@ -1,7 +1,9 @@
 """One run in progress, and its ties to whoever started it."""
 
+import asyncio
 import time
 from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -51,8 +53,12 @@ class Session:
     memo: dict[object, Any] = field(default_factory=dict)
     # Whether every reply so far said what it used.
     metered: bool = True
+    # Ends the run at `limits.timeout_seconds`.
+    deadline: asyncio.Timeout | None = None
     depth: int = field(init=False)
     _began: float = field(init=False)
+    # When each wait that is off the clock began.
+    _waits: list[float] = field(init=False, default_factory=list)
 
     def __post_init__(self) -> None:
         self.depth = self.parent.depth + 1 if self.parent else 0
@@ -60,7 +66,27 @@ class Session:
 
     @property
     def elapsed_seconds(self) -> float:
-        return time.monotonic() - self._began
+        return (self._waits[0] if self._waits else time.monotonic()) - self._began
+
+    @contextmanager
+    def off_the_clock(self) -> Iterator[None]:
+        """For a wait that is not the run's own doing. It counts towards no duration and no timeout."""
+        for session in self.lineage():
+            session._waits.append(time.monotonic())
+            session._move_deadline()
+        try:
+            yield
+        finally:
+            for session in self.lineage():
+                since = session._waits.pop()
+                if not session._waits:
+                    session._began += time.monotonic() - since
+                session._move_deadline()
+
+    def _move_deadline(self) -> None:
+        if self.limits.timeout_seconds and self.deadline and not self.deadline.expired():
+            due = asyncio.get_running_loop().time() + self.limits.timeout_seconds - self.elapsed_seconds
+            self.deadline.reschedule(None if self._waits else due)
 
     def lineage(self) -> Iterator["Session"]:
         """This session and those that it works for, innermost first."""

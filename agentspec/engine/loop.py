@@ -31,7 +31,7 @@ async def drive(agent: Blueprint, session: Session) -> None:
     run.status, run.result, run.error, run.failure = "running", None, None, None
     try:
         session.checkpoint()
-        async with asyncio.timeout(seconds_left(session)):
+        async with asyncio.timeout(seconds_left(session)) as session.deadline:
             run.status = await _loop(agent, session)
     except Stop as stop:
         _end(session, stop)
