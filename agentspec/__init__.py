@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from agentspec.agent import Agent, create_agent, create_react_agent, load
+    from agentspec.batch.api import run_batch
+    from agentspec.batch.summary import BatchError, BatchSummary
     from agentspec.core.arguments import ArgumentError
     from agentspec.core.errors import AgentspecError, Diagnostic, InputError, SpecError, SpecWarning
     from agentspec.core.events import Event
@@ -17,6 +19,8 @@ __all__ = [
     "Agent",
     "AgentspecError",
     "ArgumentError",
+    "BatchError",
+    "BatchSummary",
     "Diagnostic",
     "Event",
     "FunctionTool",
@@ -30,12 +34,15 @@ __all__ = [
     "create_agent",
     "create_react_agent",
     "load",
+    "run_batch",
     "tool",
 ]
 
 # Each name is imported on first use, so that a command loads only what it needs.
 _HOMES = {
     "agent": ("Agent", "create_agent", "create_react_agent", "load"),
+    "batch.api": ("run_batch",),
+    "batch.summary": ("BatchError", "BatchSummary"),
     "core.arguments": ("ArgumentError",),
     "core.errors": ("AgentspecError", "Diagnostic", "InputError", "SpecError", "SpecWarning"),
     "core.events": ("Event",),

@@ -1,0 +1,1 @@
+"""Running rows on Ray. The driver still hands out every row, keeps the pace and writes the results."""

@@ -1,0 +1,77 @@
+"""What a batch is asked to do."""
+
+import importlib
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from agentspec.core.errors import InputError
+
+DEFAULT_CONCURRENCY = 16
+MAX_CONCURRENCY = 10_000
+LOCAL_RAY = "local"
+
+
+@dataclass(frozen=True, slots=True)
+class BatchOptions:
+    spec: Path
+    input: Path
+    results: Path
+    prompt: str | None = None
+    concurrency: int | None = None
+    rpm: float | None = None
+    max_cost_usd: float | None = None
+    export_csv: Path | None = None
+    restart: bool = False
+    ray: str | None = None
+    variables: Mapping[str, object] = field(default_factory=dict)
+    overrides: Sequence[str] = ()
+    # Already in the environment. Ray workers get their values, and never the files.
+    env_files: Sequence[Path] = ()
+
+    def __post_init__(self) -> None:
+        if self.concurrency is not None and self.concurrency not in range(1, MAX_CONCURRENCY + 1):
+            raise InputError(f"--concurrency must be a whole number from 1 to {MAX_CONCURRENCY:,}")
+        for flag, value in (("--rpm", self.rpm), ("--max-cost-usd", self.max_cost_usd)):
+            if value is not None and not 0 < value < math.inf:
+                raise InputError(f"{flag} must be a number above 0")
+
+    def check_outputs(self, spec_files: Sequence[Path]) -> None:
+        """Refuse now what would lose a file, or fail only after the rows have been paid for."""
+        taken = {
+            **dict.fromkeys(spec_files, "a part of the spec"),
+            **dict.fromkeys(self.env_files, "an env file"),
+            self.input: "the input",
+        }
+        for path in filter(None, (self.results, self.export_csv)):
+            for other, role in taken.items():
+                if _same_file(path, other):
+                    raise InputError(f"cannot write to {path}: it is {role}")
+            if str(path) == "-" or (path.exists() and not path.is_file()):
+                raise InputError(f"cannot write to {path}: it is not a regular file")
+            if not path.resolve().parent.is_dir():
+                raise InputError(f"cannot write to {path}: there is no folder {path.parent}")
+            taken[path] = "the results file"
+        if self.results.suffix.lower() in (".csv", ".tsv", ".xlsx"):
+            raise InputError(
+                f"{self.results}: results are JSON Lines, as in -o results.jsonl; --export-csv writes a table"
+            )
+
+
+def read_env_files(paths: Sequence[Path]) -> dict[str, str]:
+    """A later file wins."""
+    values: dict[str, str | None] = {}
+    for path in paths:
+        try:
+            with open(path, encoding="utf-8-sig") as lines:
+                values |= importlib.import_module("dotenv").dotenv_values(stream=lines, interpolate=False)
+        except OSError as error:
+            raise InputError(f"{path}: {error.strerror}") from None
+        except ValueError:
+            raise InputError(f"{path}: this is not UTF-8 text; save it as UTF-8") from None
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _same_file(one: Path, other: Path) -> bool:
+    return one.samefile(other) if one.exists() and other.exists() else one.resolve() == other.resolve()

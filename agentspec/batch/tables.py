@@ -1,0 +1,115 @@
+"""CSV as spreadsheets save it: any usual separator, notes above the header, empty and ragged rows."""
+
+import csv
+import re
+from collections import deque
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import chain, islice, zip_longest
+from typing import NamedTuple
+
+from agentspec.batch.columns import folded
+
+MAX_ROW_CHARS = 64 * 2**20
+
+# A file of one column has no separator, and a comma in it is text.
+_NO_SEPARATOR = "\x1f"
+_SEPARATORS = (_NO_SEPARATOR, ",", ";", "\t", "|")
+_LINES_SEARCHED = 100
+_DECLARED = re.compile(r'"?sep=([,;\t|])"?\s*', re.IGNORECASE)
+
+
+class Record(NamedTuple):
+    line: int
+    cells: list[str]
+    fault: str | None = None
+
+
+class _Candidate(NamedTuple):
+    """A row that may be the header, under one separator."""
+
+    record: Record
+    separator: str
+    # How many of the wanted columns it names.
+    found: int
+    # It has several names, and the next row has as many cells.
+    heads_a_table: bool
+
+
+class Table:
+    """The header is the row that names the `wanted` columns, so nothing has to be guessed from the data."""
+
+    def __init__(self, lines: Iterator[str], wanted: Collection[str]) -> None:
+        csv.field_size_limit(max(MAX_ROW_CHARS, csv.field_size_limit()))
+        opening = list(islice(lines, _LINES_SEARCHED))
+        declared = _DECLARED.fullmatch(opening[0])
+        if declared:
+            opening[0] = "\n"
+        best = _header(opening, [declared[1]] if declared else _SEPARATORS, set(map(folded, wanted)))
+        self.separator, self.line = best.separator, best.record.line
+        # Typed by hand, as in `id, text`.
+        spaced = len(best.record.cells) > 1 and all(cell[:1] == " " for cell in best.record.cells[1:])
+        self._records = _records(chain(opening, lines), self.separator, spaced=spaced)
+        header = next((record for record in self._records if record.line >= self.line), best.record)
+        self.columns = [cell.strip() for cell in header.cells]
+
+    def __iter__(self) -> Iterator[Record]:
+        width = len(self.columns)
+        for line, cells, fault in self._records:
+            if "".join(cells[width:]).strip():
+                fault = (
+                    f"this row has {len(cells)} cells and the header has {width}; "
+                    f"a cell that holds {self.separator!r} needs double quotes around it"
+                )
+            # Files that were joined repeat their header.
+            if width == 1 or [cell.strip("\ufeff ") for cell in cells] != self.columns:
+                yield Record(line, cells[:width], fault)
+
+
+def _header(opening: list[str], separators: Sequence[str], names: set[str]) -> _Candidate:
+    candidates = [found for separator in separators for found in _candidates(opening, separator, names)]
+    if not candidates:
+        return _Candidate(Record(1, []), ",", 0, False)
+    most = max(candidate.found for candidate in candidates)
+    first, *later = sorted(
+        (candidate for candidate in candidates if candidate.found == most),
+        key=lambda candidate: (candidate.record.line, -_filled(candidate.record)),
+    )
+    if _filled(first.record) > 1:
+        return first
+    # One cell alone may be a title, even if it is the very name of a column.
+    return next((candidate for candidate in later if candidate.heads_a_table), first)
+
+
+def _candidates(opening: list[str], separator: str, names: set[str]) -> Iterator[_Candidate]:
+    records = [record for record in _records(opening, separator) if not record.fault]
+    for record, below in zip_longest(records, records[1:]):
+        found = len(names & {folded(cell.strip(' "')) for cell in record.cells if len(cell) < 1000})
+        heads_a_table = _filled(record) > 1 and below is not None and len(below.cells) == len(record.cells)
+        yield _Candidate(record, separator, found, heads_a_table)
+
+
+def _filled(record: Record) -> int:
+    return sum(bool(cell.strip()) for cell in record.cells)
+
+
+def _records(lines: Iterable[str], separator: str, *, spaced: bool = False) -> Iterator[Record]:
+    numbered, again = enumerate(lines, 1), deque[tuple[int, str]]()
+    taken: list[tuple[int, str]] = []
+
+    def feed() -> Iterator[str]:
+        while line := again.popleft() if again else next(numbered, None):
+            taken.append(line)
+            yield line[1]
+
+    while True:
+        try:
+            for cells in csv.reader(feed(), delimiter=separator, skipinitialspace=spaced, strict=True):
+                if "".join(cells).strip():
+                    yield Record(taken[0][0], cells)
+                taken.clear()
+            return
+        except csv.Error:
+            yield Record(taken[0][0], [], 'a quoted cell is not closed; inside one, write " as ""')
+            # The open quote swallowed the rows after it, which are read again.
+            again.extendleft(reversed(taken[1:]))
+            taken.clear()

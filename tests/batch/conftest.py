@@ -1,0 +1,74 @@
+import json
+
+import pytest
+
+import agentspec
+from tests.support import Turn
+
+
+def echo(request):
+    return Turn(f"re: {request.user_texts[-1]}")
+
+
+class Job:
+    """A spec on the loopback provider, which echoes, with the files of one batch."""
+
+    def __init__(self, project, provider):
+        self.project, self.provider = project, provider
+        self.input, self.output = project / "in.jsonl", project / "out.jsonl"
+        self.echo = provider.respond = echo
+        self.spec()
+
+    def spec(self, wire="chat", **keys):
+        self.project.spec(**{**self.provider.spec(wire), "max_retries": 0, **keys})
+
+    def rows(self, *rows):
+        """A string is a line as it stands."""
+        lines = (row if isinstance(row, str) else json.dumps(row) for row in rows)
+        self.input = self.project.write("in.jsonl", "".join(f"{line}\n" for line in lines).encode())
+
+    def numbered(self, count):
+        self.rows(*({"messages": f"row {number}"} for number in range(1, count + 1)))
+
+    def table(self, content, name="in.csv"):
+        self.input = self.project.write(name, content.encode() if isinstance(content, str) else content)
+
+    def call(self, **options):
+        return agentspec.run_batch(self.project / "agent.yaml", self.input, self.output, **options)
+
+    def arguments(self, *options):
+        return ("batch", "agent.yaml", self.input.name, "-o", self.output.name, *options)
+
+    def run(self, *options, **keywords):
+        return self.project.run(*self.arguments(*options), **keywords)
+
+    def start(self, *options, **keywords):
+        return self.project.start(*self.arguments(*options), **keywords)
+
+    def whole_lines(self):
+        lines = self.output.read_bytes().split(b"\n")[:-1] if self.output.exists() else []
+        return [json.loads(line) for line in lines]
+
+    def records(self):
+        """By id, which must appear once."""
+        lines = self.whole_lines()
+        records = {record["id"]: record for record in lines}
+        assert len(records) == len(lines)
+        assert self.output.read_bytes()[-1:] in (b"\n", b"")
+        return records
+
+    def answers(self):
+        return {row_id: record["result"] for row_id, record in self.records().items()}
+
+    def has_echoed(self, count):
+        return self.answers() == {number: f"re: row {number}" for number in range(1, count + 1)}
+
+    def asked(self):
+        """The prompts that were sent since this was last called."""
+        requests, self.provider.requests = self.provider.requests, []
+        return [request.user_texts[0] for request in requests]
+
+
+@pytest.fixture
+def job(project, provider):
+    return Job(project, provider)
