@@ -134,7 +134,7 @@ class Builder:
             config = ProviderConfig(model.model or "", temperature, model.max_tokens, model.effort, [], None)
             return custom(code.providers[place], config, self.secrets)
         refusal = f"{model.model} refused the temperature, so the run goes on without it"
-        warning = loaded.diagnostic(("temperature",), "unsupported-setting", refusal, severity="warning")
+        warning = loaded.diagnostic(("temperature",), "rejected-setting", refusal, severity="warning")
         endpoint = Endpoint(
             **model.model_dump(
                 include={"provider", "model", "base_url", "api_key_env", "headers", "extra_body"}

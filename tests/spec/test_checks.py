@@ -158,6 +158,7 @@ DRAFT_7 = "http://json-schema.org/draft-07/schema#"
         ({"$schema": DRAFT_7, "items": {"items": [{"type": "string"}], "default": ["x"]}}, []),
         ({"$schema": DRAFT_7, "items": {"type": "string", "default": 1}}, ["bad-default"]),
         ({"format": "date", "default": "tomorrow"}, ["bad-default"]),
+        ({"items": {"type": "string", "default": 1}, "not": {"type": "word"}}, ["bad-default", "bad-schema"]),
     ],
 )
 def test_schemas(codes, schema, expected):

@@ -24,17 +24,16 @@ def check_older_draft(root: Node) -> list[Diagnostic]:
     return [root.at(tuple(error.absolute_path)).error("bad-schema", error.message[:300]) for error in errors]
 
 
-def check_values(root: Node, schemas: list[Node], *, is_sound: bool) -> list[Diagnostic]:
-    """A default is tried only against a sound schema."""
-    found = [fault for schema in schemas for fault in _check_references(schema, root)]
-    defaulted = [schema for schema in schemas if "default" in schema]
-    if found or not is_sound or not defaulted:
-        return found
-    faults = Faults(root.data)
+def check_references(root: Node, schemas: list[Node]) -> list[Diagnostic]:
+    return [fault for schema in schemas for fault in _check_references(schema, root)]
+
+
+def check_defaults(root: Node, defaulted: list[Node]) -> list[Diagnostic]:
+    found = []
     for schema in defaulted:
         default = schema["default"]
         try:
-            wrong = faults.phrases(default.data, schema.data)
+            wrong = Faults(root.data).phrases(default.data, schema.data)
         except _MALFORMED:
             continue
         if wrong:

@@ -65,7 +65,12 @@ def check_schema(root: Node) -> list[Diagnostic]:
     is_sound = not any(fault.severity == "error" for fault in found)
     mappings = [schema for schema, _ in schemas if isinstance(schema.data, dict)]
     if any(keyword in schema.data for schema in mappings for keyword in ("default", "$ref", "$dynamicRef")):
-        found += importlib.import_module(_WITH_VALIDATOR).check_values(root, mappings, is_sound=is_sound)
+        values = importlib.import_module(_WITH_VALIDATOR)
+        references = values.check_references(root, mappings)
+        defaulted = [schema for schema in mappings if "default" in schema]
+        if references or not is_sound:
+            defaulted = [schema for schema in defaulted if _is_sound_alone(schema)]
+        found += references + values.check_defaults(root, defaulted)
     for schema, stands_alone in schemas:
         if isinstance(schema.data, dict):
             found += _check_sense(schema, stands_alone and not _is_mixin(schema))
@@ -86,6 +91,13 @@ def _subschemas(schema: Node, *, stands_alone: bool) -> Iterator[tuple[Node, boo
             continue
         for part in parts:
             yield from _subschemas(part, stands_alone=stands_alone and keyword not in _IN_PLACE)
+
+
+def _is_sound_alone(schema: Node) -> bool:
+    """Whether a value can be tried against this schema, whatever is wrong with those around it."""
+    parts = [part for part, _ in _subschemas(schema, stands_alone=True)]
+    faults = (fault for part in parts for fault in _check_keywords(part))
+    return not any("$ref" in part for part in parts) and all(fault.severity != "error" for fault in faults)
 
 
 def _is_mixin(schema: Node) -> bool:
