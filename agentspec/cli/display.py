@@ -93,4 +93,5 @@ def _stats_line(run: Run) -> str:
     # The price list is loaded for a person to read the cost, but not for a log.
     if sys.stderr.isatty() and stats.cost_usd:
         parts.append(f"${stats.cost_usd:.4f}")
-    return f"{run.status}: {', '.join(parts)}, {stats.duration_ms / 1000:.2f} s"
+    counts = f"{', '.join(parts)}, {stats.duration_ms / 1000:.2f} s"
+    return counts if run.error else f"{run.status}: {counts}"

@@ -64,7 +64,8 @@ class Calls:
                 call.state = "awaiting_approval"
             if ask := self._session.caller.approve:
                 self._session.checkpoint()
-                call.approved = await ask(call)
+                with self._session.off_the_clock():
+                    call.approved = await ask(call)
             if call.approved is None:
                 return False
         if call.approved is False:

@@ -1,18 +1,20 @@
 """The one loop behind every way of running an agent."""
 
 import asyncio
+from collections.abc import Mapping
 
 from agentspec.core.provider import ProviderError
 from agentspec.core.record import Status, Stop
 from agentspec.core.session import Session
+from agentspec.core.tool import Tool
 from agentspec.engine.blueprint import Blueprint
 from agentspec.engine.calls import Calls, abandon_calls
 from agentspec.engine.limits import check_limits, reached, seconds_left
 from agentspec.engine.turns import Turns
 
 
-async def _loop(agent: Blueprint, session: Session) -> Status:
-    run, tools = session.run, await agent.tools()
+async def _loop(agent: Blueprint, session: Session, tools: Mapping[str, Tool]) -> Status:
+    run = session.run
     calls, turns = Calls(session, tools, agent.secrets), Turns(agent, session, tools)
     while True:
         if run.pending:
@@ -27,12 +29,13 @@ async def _loop(agent: Blueprint, session: Session) -> Status:
 
 async def drive(agent: Blueprint, session: Session) -> None:
     """Take a new or resumed run to its next stop. How it ended is on the run, even when it is cancelled."""
-    run = session.run
+    run, tools = session.run, None
     run.status, run.result, run.error, run.failure = "running", None, None, None
     try:
         session.checkpoint()
         async with asyncio.timeout(seconds_left(session)) as session.deadline:
-            run.status = await _loop(agent, session)
+            tools = await agent.tools()
+            run.status = await _loop(agent, session, tools)
     except Stop as stop:
         _end(session, stop)
     except TimeoutError:
@@ -41,13 +44,15 @@ async def drive(agent: Blueprint, session: Session) -> None:
         _end(session, Stop("interrupted", "The run was interrupted."))
         raise
     finally:
+        # A resumed run that never got as far as its calls keeps them for the next try.
+        if run.error and tools is not None:
+            abandon_calls(session, run.error)
         _last_checkpoint(session)
 
 
 def _end(session: Session, stop: Stop) -> None:
     session.run.status, session.run.error = stop.status, stop.reason
     session.run.failure = stop.failure if isinstance(stop, ProviderError) else None
-    abandon_calls(session, stop.reason)
 
 
 def _last_checkpoint(session: Session) -> None:

@@ -101,3 +101,16 @@ def test_a_server_over_http_gets_its_headers_and_its_calls_a_deadline(project):
         server.kill()
         server.wait()
     assert "MCP server 's' did not start" in outcome(agentspec.load(project / "agent.yaml")).error
+
+
+def test_a_resume_whose_server_does_not_start_keeps_the_pending_call(project):
+    server = {"command": "./server", "args": STDIO["args"], "requires_approval": True}
+    project.write("server", f'#!/bin/sh\ntest -e broken && exit 1\nexec "{sys.executable}" "$@"\n').chmod(
+        0o755
+    )
+    project.run("run", spec(project, calling(("echo", {})), s=server), "-m", "hi", "--save", "run.json")
+    resume = ("resume", "agent.yaml", "run.json", "--approve", "call_1")
+    (project / "broken").touch()
+    assert project.run(*resume).returncode == 1
+    (project / "broken").unlink()
+    assert (project.run(*resume).stdout, results(project.read_json("run.json"))) == ("done\n", ["echo: "])
