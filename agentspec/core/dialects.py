@@ -95,8 +95,16 @@ def _read_assistant(raw: Json, path: KeyPath) -> Message:
         elif not _is_private(block):
             parts.append(read_part(block, (*path, "content", index)))
         elif block.get("signature") or block["type"] == "redacted_thinking":
-            provider_data = {"provider": "anthropic", "api": "messages", "raw": content}
+            provider_data = {"provider": "anthropic", "api": "messages", "raw": [*map(_as_sent, content)]}
     return assistant_message(_only_text(parts, (*path, "content"), separator=""), calls, provider_data)
+
+
+def _as_sent(block: Any) -> Any:
+    """Anthropic refuses the fields that its SDK adds to a saved block, and more than four cache marks."""
+    if not isinstance(block, dict):
+        return block
+    added = ("parsed_output", "cache_control")
+    return {key: value for key, value in block.items() if value is not None and key not in added}
 
 
 def _read_call(raw: Any, path: KeyPath) -> ToolCall:

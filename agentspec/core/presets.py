@@ -21,6 +21,10 @@ class Preset:
     stream_options: bool = True
     # Whether the service takes a JSON Schema as `response_format`.
     json_schema: bool = True
+    # Whether it hands tools on to models that refuse some JSON Schemas, as OpenAI's and Anthropic's do.
+    plain_tools: bool = False
+    # Whether it refuses a user's message straight after a tool's result.
+    answers_results: bool = False
     # Reasoning state that the service demands even of tool calls that another model made.
     foreign_turn: Mapping[str, Any] = field(default_factory=dict)
     foreign_call: Mapping[str, Any] = field(default_factory=dict)
@@ -30,7 +34,9 @@ PRESETS: Mapping[str, Preset] = {
     "anthropic": Preset(None, "ANTHROPIC_API_KEY", "anthropic"),
     "openai": Preset(None, "OPENAI_API_KEY", "openai"),
     "ollama": Preset("http://localhost:11434/v1", "OLLAMA_API_KEY", None),
-    "openrouter": Preset("https://openrouter.ai/api/v1", "OPENROUTER_API_KEY", "openrouter"),
+    "openrouter": Preset(
+        "https://openrouter.ai/api/v1", "OPENROUTER_API_KEY", "openrouter", plain_tools=True
+    ),
     "gemini": Preset(
         "https://generativelanguage.googleapis.com/v1beta/openai",
         "GEMINI_API_KEY",
@@ -51,6 +57,7 @@ PRESETS: Mapping[str, Preset] = {
         "mistral",
         call_id=re.compile(r"[a-zA-Z0-9]{9}"),
         stream_options=False,
+        answers_results=True,
     ),
 }
 

@@ -17,15 +17,13 @@ class Secrets:
 
     def add(self, named_values: Mapping[str, str], *, only_credentials: bool = False) -> None:
         for name, value in named_values.items():
-            is_credential = bool(_CREDENTIAL_NAME.search(name))
-            # A server may echo only the token of "Bearer token".
-            secret = value.strip().rpartition(" ")[2] if is_credential else value.strip()
-            if secret in self._values or (only_credentials and not is_credential):
-                continue
-            if len(secret) >= _SHORTEST_IN_ERRORS:
-                self._values = sorted([*self._values, secret], key=len, reverse=True)
-            if is_credential and len(secret) >= _SHORTEST_IN_RESULTS:
-                self._credentials.append(secret)
+            if _CREDENTIAL_NAME.search(name):
+                # A server may echo only the token of "Bearer token".
+                forms = {value.strip(), value.strip().rpartition(" ")[2]}
+                _remember(self._credentials, forms, _SHORTEST_IN_RESULTS)
+                _remember(self._values, forms, _SHORTEST_IN_ERRORS)
+            elif not only_credentials:
+                _remember(self._values, {value.strip()}, _SHORTEST_IN_ERRORS)
 
     def hide(self, error_text: str) -> str:
         """Mask every key and header value."""
@@ -36,7 +34,13 @@ class Secrets:
         return _mask(result, self._credentials)
 
 
+def _remember(known: list[str], forms: set[str], shortest: int) -> None:
+    # In place, so that threads that connect at the same time lose nothing of each other's.
+    known.extend([form for form in forms if len(form) >= shortest and form not in known])
+
+
 def _mask(text: str, secrets: list[str]) -> str:
-    for secret in secrets:
+    # The longest first, since one may be the start of another.
+    for secret in sorted(secrets, key=len, reverse=True):
         text = text.replace(secret, _MASK)
     return text

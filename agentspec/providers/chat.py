@@ -12,10 +12,12 @@ from agentspec.core.tool import Tool
 from agentspec.providers import wire
 from agentspec.providers.chat_stream import ChatStream, visible_text
 from agentspec.providers.failures import WireFailure
-from agentspec.providers.schema_forms import object_at_root, openai_output_format
+from agentspec.providers.schema_forms import object_at_root, openai_output_format, openai_parameters
 
 # Where servers put reasoning that they need back. Other fields of a reply are refused in a request.
 _REASONING = ("reasoning", "reasoning_content", "reasoning_details", "extra_content", "thought_signature")
+# DeepSeek's, Mistral's and Together's names for what OpenAI lists under `prompt_tokens_details`.
+_CACHED_TOKENS = ("prompt_cache_hit_tokens", "num_cached_tokens", "cached_tokens")
 _ENDINGS: dict[str, tuple[Ending, str]] = {
     **dict.fromkeys(("", "stop", "tool_calls", "function_call", "tool_call", "tool_use"), ("done", "")),
     **dict.fromkeys(("eos", "eos_token", "end_turn", "stop_sequence"), ("done", "")),
@@ -43,7 +45,11 @@ class ChatWire(wire.Wire):
         }
 
     def encode_tool(self, tool: Tool) -> Json:
-        parameters = object_at_root(tool.schema.parameters, flatten=self.endpoint.is_openai_model)
+        schema, is_plain = (
+            tool.schema.parameters,
+            self.endpoint.is_openai_model or self.endpoint.preset.plain_tools,
+        )
+        parameters = openai_parameters(schema) if is_plain else object_at_root(schema, flatten=False)
         return {"type": "function", "function": {**tool.definition, "parameters": parameters}}
 
     def encode_history(self, messages: Sequence[Message], opening: Request | None) -> Iterator[Json]:
@@ -55,17 +61,24 @@ class ChatWire(wire.Wire):
             if prompt := "\n\n".join(filter(None, (opening.instructions, *leading))):
                 yield {"role": system_role, "content": prompt}
         ids: dict[str, str] = {}
+        # What was sent before these messages may have ended with a result.
+        previous = "system" if opening else "tool"
         for message in messages:
-            match message["role"], message["content"]:
+            role = message["role"]
+            if role == "assistant" and not (message["content"] or message.get("tool_calls")):
+                continue
+            if (previous, role) == ("tool", "user") and self.endpoint.preset.answers_results:
+                yield {"role": "assistant", "content": wire.EMPTY}
+            previous = role
+            match role, message["content"]:
                 case "assistant", _:
-                    if message["content"] or message.get("tool_calls"):
-                        yield self._assistant(message, ids)
+                    yield self._assistant(message, ids)
                 case "tool", _:
                     call_id = ids[message["tool_call_id"]]
                     yield {"role": "tool", "tool_call_id": call_id, "content": _result_text(message)}
                 case "user", list(parts):
                     yield {"role": "user", "content": self._content(parts)}
-                case role, _:
+                case _:
                     yield {"role": role if role == "user" else system_role, "content": text_of(message)}
 
     def _content(self, parts: list[Part]) -> str | list[Part]:
@@ -142,6 +155,6 @@ def _usage(usage: Json | None) -> Usage | None:
         return None
     details = usage.get("prompt_tokens_details")
     sent, received = wire.count(usage, "prompt_tokens"), wire.count(usage, "completion_tokens")
-    cached = wire.count(details, "cached_tokens") or wire.count(usage, "prompt_cache_hit_tokens")
+    cached = wire.count(details, "cached_tokens") or max(wire.count(usage, key) for key in _CACHED_TOKENS)
     unlisted = max(0, wire.count(usage, "total_tokens") - sent - received)
     return Usage(sent, received, cached, wire.count(details, "cache_write_tokens"), unlisted)

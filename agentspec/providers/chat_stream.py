@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from agentspec.core.jsontext import Json, to_text
+from agentspec.providers.failures import WireFailure
 
 _TEXT_FIELDS = ("refusal", "reasoning", "reasoning_content")
 
@@ -18,9 +19,19 @@ def visible_text(content: Any) -> str:
 
 @dataclass(slots=True)
 class _Call:
-    fields: Json
+    id: str = ""
     name: str = ""
     arguments: list[str] = field(default_factory=list)
+    # Its other fields, such as a signature.
+    extras: Json = field(default_factory=dict)
+
+    def is_ended_by(self, call_id: str, arguments: str) -> bool:
+        """Whether a fragment with a name, at this call's index, belongs to another call."""
+        if call_id and self.id and call_id != self.id:
+            return True
+        # Ids may be missing or all alike. Then only a second object after a whole one tells calls apart.
+        opens_object = arguments.startswith("{") if arguments else not call_id
+        return opens_object and bool(self.arguments) and self.arguments[-1].rstrip().endswith("}")
 
 
 class ChatStream:
@@ -30,6 +41,7 @@ class ChatStream:
         self._extras: Json = {}
         self._calls: list[_Call] = []
         self._by_index: dict[Any, _Call] = {}
+        self._by_id: dict[str, _Call] = {}
         self._finish_reason: str | None = None
         self._usage: Json | None = None
 
@@ -38,6 +50,8 @@ class ChatStream:
         for choice in event.get("choices") or ():
             if choice.get("index"):
                 continue
+            if choice.get("error"):
+                raise WireFailure(choice["error"])
             self._finish_reason = choice.get("finish_reason") or self._finish_reason
             for key, value in (choice.get("delta") or {}).items():
                 if value is not None:
@@ -62,33 +76,31 @@ class ChatStream:
             self._extras[key] = value
 
     def _add_call(self, fragment: Json) -> None:
-        function, index = fragment.get("function") or {}, fragment.get("index")
-        name, arguments = function.get("name"), function.get("arguments")
-        call = self._continued_call(index, fragment.get("id"), name, arguments)
+        function, index = fragment.pop("function", None) or {}, fragment.pop("index", None)
+        call_id, name = fragment.pop("id", None) or "", function.get("name") or ""
+        written = function.get("arguments")
+        arguments = (written or "") if isinstance(written, str | None) else to_text(written)
+        call = self._continued_call(index, call_id, name, arguments)
         if call is None:
-            self._calls.append(call := _Call({}))
+            self._calls.append(call := _Call())
         self._by_index[index] = call
-        call.fields |= {key: value for key, value in fragment.items() if value and key != "index"}
-        if name and name != call.name:
+        if call_id and not call.id:
+            call.id, self._by_id[call_id] = call_id, call
+        if name != call.name:
             call.name += name
         if arguments:
-            call.arguments.append(arguments if isinstance(arguments, str) else to_text(arguments))
+            call.arguments.append(arguments)
+        call.extras |= {key: value for key, value in fragment.items() if value}
 
-    def _continued_call(
-        self, index: Any, call_id: str | None, name: str | None, arguments: Any
-    ) -> _Call | None:
+    def _continued_call(self, index: Any, call_id: str, name: str, arguments: str) -> _Call | None:
+        """None if the fragment starts a call."""
         call = self._by_index.get(index)
-        if call is None:
-            is_continuation = self._calls and not name and not call_id
-            return self._calls[-1] if is_continuation else None
-        if call_id and call_id != call.fields.get("id", call_id):
-            # Parallel calls that all say index 0 may take turns; a new id alone starts another.
-            earlier = (other for other in self._calls if other.fields.get("id") == call_id)
-            return None if name else next(earlier, None)
-        opens_object = isinstance(arguments, dict) or str(arguments or "{").startswith("{")
-        repeats_name = name == call.name and not arguments and call_id
-        follows_whole_call = name and call.arguments and call.arguments[-1].rstrip().endswith("}")
-        return None if follows_whole_call and opens_object and not repeats_name else call
+        if name:
+            return None if call is None or call.is_ended_by(call_id, arguments) else call
+        if not call_id:
+            return call or (self._calls[-1] if self._calls else None)
+        # Calls that share an index may take turns. An unknown id there is a server changing ids midway.
+        return call if call is None or call.id == call_id else self._by_id.get(call_id, call)
 
     def body(self, *, saw_done_marker: bool) -> Json | None:
         has_output = self._calls or any(self._texts["content"])
@@ -96,7 +108,11 @@ class ChatStream:
             return None
         message = {**self._extras, **{key: "".join(pieces) for key, pieces in self._texts.items()}}
         message["tool_calls"] = [
-            {**call.fields, "function": {"name": call.name, "arguments": "".join(call.arguments)}}
+            {
+                **call.extras,
+                "id": call.id,
+                "function": {"name": call.name, "arguments": "".join(call.arguments)},
+            }
             for call in self._calls
         ]
         return {"choices": [{"message": message, "finish_reason": self._finish_reason}], "usage": self._usage}

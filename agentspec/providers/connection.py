@@ -17,14 +17,13 @@ from agentspec.providers.endpoint import Endpoint
 from agentspec.providers.failures import WireFailure
 from agentspec.providers.http_client import http_client
 
-_CLIENTS = {"anthropic": "AsyncAnthropic", "openai": "AsyncOpenAI"}
 _HEADER_VALUE = re.compile(r"[\t -~]*")
 
 
 class Connection:
     def __init__(self, endpoint: Endpoint, secrets: Secrets, *, many_requests: bool) -> None:
         name = "anthropic" if endpoint.provider == "anthropic" else "openai"
-        self._sdk, self._prefix = importlib.import_module(name), name.upper()
+        self._sdk, self._prefix, self._secrets = importlib.import_module(name), name.upper(), secrets
         # How the HTTP client and the SDK report a reply that breaks off.
         self.read_errors = (httpx2.HTTPError, OSError, self._sdk.APIConnectionError)
         key, headers = self._read_key(endpoint), {k: v.strip() for k, v in endpoint.headers.items()}
@@ -32,28 +31,39 @@ class Connection:
         url = urlsplit(endpoint.own_url or os.environ.get(f"{self._prefix}_BASE_URL", "").strip())
         for values in ({"key": key, "password": unquote(url.password or "")}, headers, ambient):
             secrets.add(values)
+        query = dict(httpx2.QueryParams(url.query))
+        secrets.add(query, only_credentials=True)
         _check_header_values({f"the key in {endpoint.key_variable}": key, **headers})
         self._address = f"{url.scheme}://{url.netloc.rpartition('@')[2]}" if url.netloc else name
         self._http = http_client(self._sdk, plain_http=url.scheme == "http", many_requests=many_requests)
         self._sent: dict[tuple[str, ...], partial[httpx2.Request]] = {}
-        self._client = getattr(self._sdk, _CLIENTS[name])(
+        self._client = self._new_client(
+            name,
             # An explicit key, even a stand-in, stops the SDK from looking for another.
             api_key=key or (None if name == "anthropic" and not endpoint.own_url else "none"),
             base_url=urlunsplit(url._replace(query="")) or None,
-            default_query=dict(httpx2.QueryParams(url.query)),
-            max_retries=0,
-            http_client=self._http,
-            # We trace requests ourselves, with the same spans for every provider.
-            **({"open_telemetry": False} if name == "anthropic" else {}),
+            default_query=query,
         )
+        # A profile's or a federated token expires, and only the SDK knows how to renew it.
+        self._renews_token = bool(getattr(self._client, "credentials", None))
         self._headers: dict[str, Any] = {}
         if endpoint.own_url:
             unwanted = [*ambient, "OpenAI-Organization", "OpenAI-Project"]
             self._headers = {header.lower(): self._sdk.omit for header in unwanted}
             self._headers["authorization"] = f"Bearer {key}" if key else self._sdk.omit
-        elif not key and not self._has_other_credentials(secrets):
+        elif not key and not self._has_other_credentials():
             raise InputError(f"{endpoint.label} needs a key; set {endpoint.key_variable}")
         self._headers |= {header.lower(): value for header, value in headers.items()}
+
+    def _new_client(self, name: str, **options: Any) -> Any:
+        options |= {"max_retries": 0, "http_client": self._http}
+        if name == "openai":
+            return self._sdk.AsyncOpenAI(**options)
+        try:
+            # We trace requests ourselves, with the same spans for every provider.
+            return self._sdk.AsyncAnthropic(**options, open_telemetry=False)
+        except self._sdk.AnthropicError as error:
+            raise InputError(f"cannot use Anthropic's credentials: {error}") from None
 
     @staticmethod
     def _read_key(endpoint: Endpoint) -> str:
@@ -70,14 +80,16 @@ class Connection:
         )
         return {name.strip(): value for name, colon, value in lines if colon}
 
-    def _has_other_credentials(self, secrets: Secrets) -> bool:
+    def _has_other_credentials(self) -> bool:
         """Anthropic's SDK also takes a bearer token, a profile or a federated identity."""
         if token := getattr(self._client, "auth_token", None):
             self._client.auth_token = token.strip()
-            secrets.add({"token": token})
-        return bool(token or getattr(self._client, "credentials", None))
+            self._secrets.add({"token": token})
+        return bool(token) or self._renews_token
 
-    async def post(self, path: str, body: bytes, headers: dict[str, str]) -> httpx2.Response:
+    async def post(
+        self, path: str, body: bytes, headers: dict[str, str], *, again: bool = False
+    ) -> httpx2.Response:
         """A successful response whose body is still to be read."""
         try:
             response = await self._send(path, body, headers)
@@ -86,21 +98,25 @@ class Connection:
             await response.aread()
         except self._sdk.APIStatusError as error:
             response = error.response
+            self._secrets.add({"token": response.request.headers.get("authorization", "")})
         except Exception as error:
             raise WireFailure.transient(f"cannot reach {self._address} ({describe(_root(error))})") from None
+        if response.status_code == 401 and self._renews_token and not again:
+            # The SDK has dropped the refused token, and sends a new one.
+            return await self.post(path, body, headers, again=True)
         raise WireFailure(response.text, response.status_code, response.headers)
 
     async def _send(self, path: str, body: bytes, headers: dict[str, str]) -> httpx2.Response:
         # Building a request is half the SDK's work, so one that succeeded is sent again with each new body.
         kind = (path, *headers.values())
-        if again := self._sent.get(kind):
-            return await self._http.send(again(content=body), stream=True)
-        options = {"headers": {**headers, **self._headers}}
+        if prepared := self._sent.get(kind):
+            return await self._http.send(prepared(content=body), stream=True)
+        # Unless told, Anthropic's SDK halves the timeout in the request that we keep to send again.
+        options = {"headers": {**headers, **self._headers}, "timeout": self._sdk.DEFAULT_TIMEOUT}
         response: httpx2.Response = await self._client.post(
             path, cast_to=httpx2.Response, content=body, stream=True, options=options
         )
-        # Only the SDK knows when a profile's or a federated token has to be renewed.
-        if not getattr(self._client, "credentials", None):
+        if not self._renews_token:
             sent = response.request
             kept = httpx2.Headers([pair for pair in sent.headers.raw if pair[0].lower() != b"content-length"])
             self._sent[kind] = partial(

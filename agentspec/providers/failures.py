@@ -12,6 +12,7 @@ from agentspec.core.provider import ProviderError
 from agentspec.core.record import Failure, Stop
 from agentspec.core.secrets import Secrets
 from agentspec.providers.endpoint import Endpoint
+from agentspec.providers.retry import LastingError
 
 _MAX_MESSAGE_CHARS = 600
 _BILLING = re.compile(
@@ -25,6 +26,8 @@ _STATUS_OF_TYPE = {
     "authentication_error": 401,
     "permission_error": 403,
     "not_found_error": 404,
+    "conflict_error": 409,
+    "too_many_requests": 429,
     "rate_limit_error": 429,
     "rate_limit_exceeded": 429,
     "api_error": 500,
@@ -48,12 +51,22 @@ class WireFailure(Exception):
         self.http_status, self.headers = status, headers or {}
         self.status = status or _implied_status(error)
         self.message = _message(error)
+        self.retry_after = _retry_after(self.headers, error)
         self.code = str(error.get("code"))
         self.wording = f"{error.get('type')} {self.code} {error.get('param')} {self.message}".lower()
 
     @classmethod
     def transient(cls, message: str) -> "WireFailure":
         return cls({"message": message, "status_code": 503})
+
+    @classmethod
+    def unreadable(cls, message: str) -> "WireFailure":
+        return cls({"message": message, "code": "unreadable"})
+
+    @property
+    def is_about_request(self) -> bool:
+        """Whether the server found fault with what we sent. Other failures may quote the model's words."""
+        return self.status in (400, 422) and self.code not in ("unreadable", "tool_use_failed")
 
     @property
     def failure(self) -> Failure:
@@ -63,16 +76,12 @@ class WireFailure(Exception):
             return "auth"
         if self.status == 404 or _NO_SUCH_MODEL.search(self.wording):
             return "unknown_model"
-        advice = self.headers.get("x-should-retry")
-        if advice == "false":
-            return "rejected"
         if self.status == 429:
             return "rate_limit"
-        return (
-            "unavailable"
-            if advice == "true" or self.status in (408, 409) or self.status >= 500
-            else "rejected"
+        may_pass = (
+            self.status in (408, 409) or self.status >= 500 or self.headers.get("x-should-retry") == "true"
         )
+        return "unavailable" if may_pass else "rejected"
 
     def explained(self, endpoint: Endpoint, secrets: Secrets) -> Stop:
         message = " ".join(secrets.hide(well_formed(self.message)).split()).rstrip(".")
@@ -84,7 +93,8 @@ class WireFailure(Exception):
         )
         if self.code == "content_filter":
             return Stop("refused", sentence)
-        return ProviderError(self.failure, sentence, _retry_after(self.headers))
+        kind = LastingError if self.headers.get("x-should-retry") == "false" else ProviderError
+        return kind(self.failure, sentence, self.retry_after)
 
     def _advice(self, endpoint: Endpoint) -> str:
         match self.failure:
@@ -143,11 +153,13 @@ def _implied_status(error: Json) -> int:
     return 503 if "overloaded" in str(error.get("message")).lower() else 400
 
 
-def _retry_after(headers: Mapping[str, str]) -> float | None:
+def _retry_after(headers: Mapping[str, str], error: Json) -> float | None:
     with suppress(KeyError, ValueError):
         return max(0.0, float(headers["retry-after-ms"]) / 1000)
     with suppress(KeyError, ValueError):
         return max(0.0, float(headers["retry-after"]))
     with suppress(KeyError, ValueError, TypeError):
         return max(0.0, (parsedate_to_datetime(headers["retry-after"]) - datetime.now(UTC)).total_seconds())
-    return None
+    # Gemini gives the delay in the body alone.
+    delay = re.search(r'"retryDelay": "(\d+(?:\.\d+)?)s"', to_text(error.get("details")))
+    return float(delay[1]) if delay else None

@@ -28,9 +28,7 @@ _ENDINGS: dict[str | None, tuple[Ending, str]] = {
 _DELTAS = {
     "text_delta": ("text", "text"),
     "thinking_delta": ("thinking", "thinking"),
-    "signature_delta": ("signature", "signature"),
     "input_json_delta": ("partial_json", "input"),
-    "compaction_delta": ("content", "content"),
 }
 
 
@@ -62,6 +60,9 @@ class _Stream:
         if delta["type"] == "citations_delta":
             block = self._blocks[index]
             block["citations"] = [*(block.get("citations") or ()), delta["citation"]]
+        elif delta["type"] in ("signature_delta", "compaction_delta"):
+            # These come whole.
+            self._blocks[index] |= {key: value for key, value in delta.items() if key != "type"}
         elif delta["type"] in _DELTAS:
             source, target = _DELTAS[delta["type"]]
             self._pieces.setdefault((index, target), []).append(delta[source] or "")
@@ -143,15 +144,27 @@ class MessagesWire(wire.Wire):
             case {"type": "text"}:
                 return part
             case {"image_url": {"url": url}}:
-                return {"type": "image", "source": _source(url)}
+                return {"type": "image", "source": self._source(url)}
             case {"file": {"file_data": url} | {"file_url": url}}:
-                return {"type": "document", "source": _source(url), "title": part["file"]["filename"]}
+                return {"type": "document", "source": self._source(url), "title": part["file"]["filename"]}
         raise self.cannot_send("audio, or a file stored with another provider,")
+
+    def _source(self, url: str) -> Json:
+        match split_data_url(url):
+            case (media_type, data) if media_type.startswith("text/"):
+                try:
+                    text = base64.b64decode(data).decode(errors="replace")
+                except ValueError:
+                    raise self.cannot_send("a file whose data is not base64") from None
+                return {"type": "text", "media_type": "text/plain", "data": text}
+            case (media_type, data):
+                return {"type": "base64", "media_type": media_type, "data": data}
+        return {"type": "url", "url": url}
 
     def _assistant_blocks(self, message: Message) -> list[Json]:
         text, calls = text_of(message), message.get("tool_calls", [])
-        blocks = self.raw_turn(message)
-        if not _is_turn(blocks, text, len(calls)):
+        blocks = self.unedited_items(message, _text, "tool_use")
+        if blocks is None:
             blocks = [{"type": "text", "text": text}, *({"type": "tool_use"} for _ in calls)]
         uses = map(self._tool_use, calls)
         kept = [
@@ -189,32 +202,10 @@ def _text(blocks: list[Json]) -> str:
     return "".join(block["text"] for block in blocks if block["type"] == "text")
 
 
-def _is_turn(raw: object, text: str, calls: int) -> bool:
-    """Whether the raw blocks still say what the message says; someone may have edited the record."""
-    try:
-        return (
-            isinstance(raw, list)
-            and _text(raw) == text
-            and sum(b["type"] == "tool_use" for b in raw) == calls
-        )
-    except (KeyError, TypeError):
-        return False
-
-
 def _is_valid(block: Json) -> bool:
     if block["type"] == "thinking":
         return bool(block.get("signature"))
     return block["type"] != "text" or bool(block["text"].strip())
-
-
-def _source(url: str) -> Json:
-    match split_data_url(url):
-        case (media_type, data) if media_type.startswith("text/"):
-            text = base64.b64decode(data).decode(errors="replace")
-            return {"type": "text", "media_type": "text/plain", "data": text}
-        case (media_type, data):
-            return {"type": "base64", "media_type": media_type, "data": data}
-    return {"type": "url", "url": url}
 
 
 def _usage(usage: Json | None) -> Usage | None:

@@ -5,6 +5,7 @@ import warnings
 from functools import partial
 
 from agentspec.core.errors import SpecWarning, describe
+from agentspec.core.events import Retry
 from agentspec.core.jsontext import Json, to_text
 from agentspec.core.presets import Api
 from agentspec.core.provider import Reply, Request
@@ -29,7 +30,9 @@ _DISPENSABLE = {
     "cache_control": re.compile("cache_control"),
     "include": re.compile(r"\binclude\b.*encrypted|encrypted content is not supported"),
 }
-_NATIVE_OUTPUT = re.compile(
+# Stands among the refused fields for an output schema, which each wire puts in a place of its own.
+_NATIVE_OUTPUT = "native output"
+_NAMES_NATIVE_OUTPUT = re.compile(
     r"response_format|json.?schema|(output_config|text)\.format|output.format|grammar"
 )
 _STALE_REASONING = re.compile(r"signature|thinking.* block|prefix.mismatch|encrypted.content")
@@ -47,30 +50,36 @@ class RemoteModel:
             "max",
         )
         self._refused: set[str] = set()
-        self._native_output = True
         self.connection = Resource(partial(connect, endpoint, secrets, many_requests=many_requests))
 
     async def __call__(self, request: Request) -> Reply:
+        refused = set(self._refused)
         while True:
-            native_output = self._native_output and request.output_schema is not None
-            settings = self._settings(request, native_output)
+            settings = self._settings(request, refused)
             try:
-                return await self._send(request, settings)
+                reply = await self._send(request, settings)
             except WireFailure as failure:
-                if failure.status in (400, 422) and self._adapt(failure, request, settings, native_output):
-                    request.session.run.stats.errors += 1
-                    continue
                 explained = failure.explained(self._endpoint, self._secrets)
+                if failure.is_about_request and self._adapt(failure, request, settings, refused):
+                    request.session.run.stats.errors += 1
+                    if not failure.http_status:
+                        # It failed inside a stream, whose text so far is void.
+                        request.session.report(Retry(explained.reason, 0))
+                    continue
+            else:
+                self._remember(refused)
+                return reply
             # Raised out here so that the server's own words are not its context.
             raise explained
 
-    def _settings(self, request: Request, native_output: bool) -> Json:
+    def _settings(self, request: Request, refused: set[str]) -> Json:
+        native_output = _NATIVE_OUTPUT not in refused
         stream = self._endpoint.stream
         if stream is None:
             stream = request.session.caller.reads_text or self._may_be_long
         settings = self._common | self._wire.settings(request, stream=stream, native_output=native_output)
         settings["stream"] = stream or None
-        for key in self._refused:
+        for key in refused:
             settings.pop(key, None)
         return without_nones(_merged(settings, self._endpoint.extra_body))
 
@@ -87,25 +96,30 @@ class RemoteModel:
             raise WireFailure.transient(f"the reply broke off ({describe(error)})") from None
         except (LookupError, TypeError, AttributeError, ValueError) as error:
             shown = describe(error) if body is None else to_text(body)
-            raise WireFailure(
+            raise WireFailure.unreadable(
                 f"its reply is not in the form of the {self._endpoint.api} API: {shown}"
             ) from None
         reply.streamed, reply.reason = is_stream(response), self._secrets.hide(reply.reason)
         return reply
 
-    def _adapt(self, failure: WireFailure, request: Request, sent: Json, native_output: bool) -> bool:
-        """Leave out what the server refused, from now on. False if there is no such thing to leave out."""
+    def _adapt(self, failure: WireFailure, request: Request, sent: Json, refused: set[str]) -> bool:
+        """Leave out what the server refused. False if there is no such thing to leave out."""
         for key, mention in _DISPENSABLE.items():
             if key in sent and key not in self._endpoint.extra_body and mention.search(failure.wording):
-                if key == "temperature" and key not in self._refused and self._endpoint.temperature_warning:
-                    warnings.warn(self._endpoint.temperature_warning, SpecWarning, stacklevel=1)
-                self._refused.add(key)
+                refused.add(key)
                 return True
-        if native_output and _NATIVE_OUTPUT.search(failure.wording):
-            self._native_output = False
+        sent_schema = request.output_schema is not None and _NATIVE_OUTPUT not in refused
+        if sent_schema and _NAMES_NATIVE_OUTPUT.search(failure.wording):
+            refused.add(_NATIVE_OUTPUT)
             return True
         # Signed reasoning lapses when a saved conversation continues under other instructions or tools.
         return bool(_STALE_REASONING.search(failure.wording)) and self._bodies.forget_reasoning(request)
+
+    def _remember(self, refused: set[str]) -> None:
+        """Only a success shows that a field was to blame: some servers quote the request in any error."""
+        if "temperature" in refused - self._refused and self._endpoint.temperature_warning:
+            warnings.warn(self._endpoint.temperature_warning, SpecWarning, stacklevel=1)
+        self._refused |= refused
 
 
 def _merged(ours: Json, theirs: Json) -> Json:

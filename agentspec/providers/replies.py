@@ -1,6 +1,8 @@
 """Reading an HTTP response, plain or streamed, into one body."""
 
-from collections.abc import Callable
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
 
 import httpx2
 
@@ -9,6 +11,10 @@ from agentspec.providers.failures import WireFailure
 from agentspec.providers.wire import StreamReader
 
 MAX_REPLY_BYTES = 64 * 2**20
+
+# On every wire, a reply that opens with text has some of it within this many events.
+_OPENING_EVENTS = 5
+_DRAIN_SECONDS = 0.1
 
 
 def is_stream(response: httpx2.Response) -> bool:
@@ -34,22 +40,36 @@ async def _read_plain(response: httpx2.Response) -> Json:
 
 
 async def _read_events(response: httpx2.Response, reader: StreamReader) -> Json:
-    size, saw_done_marker = 0, False
-    async for event in httpx2.EventSource(response, max_event_size=MAX_REPLY_BYTES):
+    count, size, saw_done_marker = 0, 0, False
+    events = aiter(httpx2.EventSource(response, max_event_size=MAX_REPLY_BYTES))
+    async for event in events:
         data = event.data
         size += len(data)
         if size > MAX_REPLY_BYTES:
             raise _too_large()
         if data.startswith("[DONE]"):
             saw_done_marker = True
-        elif event.event == "error":
+            await _drain(events)
+            break
+        if event.event == "error":
             raise WireFailure(data)
-        elif data.strip() and event.event != "ping":
+        if data.strip() and event.event != "ping":
             reader.feed(_checked(data))
+        if (count := count + 1) <= _OPENING_EVENTS:
+            # Lets the first text be passed on before we work through all that has already arrived.
+            await asyncio.sleep(0)
     body = reader.body(saw_done_marker=saw_done_marker)
     if body is None:
         raise WireFailure.transient("the stream ended before the reply did")
     return body
+
+
+async def _drain(events: AsyncIterator[object]) -> None:
+    """A connection can be used again only once it is read to the end, but the reply is whole either way."""
+    with suppress(TimeoutError, httpx2.RequestError):
+        async with asyncio.timeout(_DRAIN_SECONDS):
+            async for _ in events:
+                pass
 
 
 def _checked(text: str) -> Json:

@@ -9,7 +9,7 @@ from agentspec.core.stats import Usage
 from agentspec.core.tool import Tool
 from agentspec.providers import wire
 from agentspec.providers.failures import WireFailure
-from agentspec.providers.schema_forms import object_at_root, openai_output_format
+from agentspec.providers.schema_forms import openai_output_format, openai_parameters
 
 
 class _Stream:
@@ -53,7 +53,7 @@ class ResponsesWire(wire.Wire):
         }
 
     def encode_tool(self, tool: Tool) -> Json:
-        parameters = object_at_root(tool.schema.parameters, flatten=True)
+        parameters = openai_parameters(tool.schema.parameters)
         # Left unsaid, `strict` would rewrite the schema and make every argument required.
         return {"type": "function", **tool.definition, "parameters": parameters, "strict": False}
 
@@ -90,13 +90,10 @@ class ResponsesWire(wire.Wire):
         text, calls = text_of(message), message.get("tool_calls", [])
         if not text and not calls:
             return []
-        items = self.raw_turn(message)
-        if not _is_turn(items, text, len(calls)):
-            said = {
-                "type": "message",
-                "role": "assistant",
-                "content": [{"type": "output_text", "text": text}],
-            }
+        items = self.unedited_items(message, _text, "function_call")
+        if items is None:
+            # A list of `output_text` parts would need the id and status that only a server gives.
+            said = {"type": "message", "role": "assistant", "content": text}
             items = [*([said] if text else []), *({"type": "function_call"} for _ in calls)]
         fields = map(self._call_fields, calls)
         items = [{**item, **next(fields)} if item["type"] == "function_call" else item for item in items]
@@ -136,18 +133,6 @@ def _answer_parts(items: list[Json], kind: str) -> list[Json]:
 
 def _text(items: list[Json]) -> str:
     return "".join(part["text"] or "" for part in _answer_parts(items, "output_text"))
-
-
-def _is_turn(raw: object, text: str, calls: int) -> bool:
-    """Whether the raw items still say what the message says; someone may have edited the record."""
-    try:
-        return (
-            isinstance(raw, list)
-            and _text(raw) == text
-            and sum(i["type"] == "function_call" for i in raw) == calls
-        )
-    except (KeyError, TypeError):
-        return False
 
 
 def _ending(body: Json) -> tuple[Ending, str]:

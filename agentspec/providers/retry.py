@@ -13,6 +13,10 @@ _FIRST_DELAY_SECONDS = 0.5
 _MAX_BACKOFF_SECONDS = 8
 
 
+class LastingError(ProviderError):
+    """The server asked not to be tried again. A fallback may still take over."""
+
+
 def retry_delay(error: ProviderError, attempt: int) -> float:
     # The jitter keeps runs that failed together from coming back together.
     if error.retry_after is not None:
@@ -29,7 +33,10 @@ def with_retries(provider: Provider, max_retries: int) -> Provider:
             except ProviderError as error:
                 request.session.run.stats.errors += 1
                 attempt = next(attempts)
-                if attempt == max_retries or error.failure not in ("rate_limit", "unavailable"):
+                may_pass = error.failure in ("rate_limit", "unavailable") and not isinstance(
+                    error, LastingError
+                )
+                if attempt == max_retries or not may_pass:
                     raise
                 delay = retry_delay(error, attempt)
                 request.session.report(Retry(error.reason, round(delay, 3)))

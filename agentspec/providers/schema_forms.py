@@ -1,6 +1,7 @@
 """The nearest form of a JSON Schema that each provider takes. We always check against the original."""
 
-from collections.abc import Set
+import copy
+from collections.abc import Iterator, Set
 from typing import Any
 
 from agentspec.core.jsontext import Json
@@ -51,6 +52,28 @@ def object_at_root(schema: Json, *, flatten: bool) -> Json:
         "properties": properties,
         **({"required": list(dict.fromkeys(required))} if required else {}),
     }
+
+
+def openai_parameters(schema: Json) -> Json:
+    """Even when not strict, OpenAI refuses `not` and `enum` at the root, and an array with no `items`."""
+    plain = copy.deepcopy(object_at_root(schema, flatten=True))
+    for key in ("not", "enum"):
+        plain.pop(key, None)
+    unvisited: list[Any] = [plain]
+    while unvisited:
+        if isinstance(inner := unvisited.pop(), dict):
+            if "array" in inner.get("type", ()):
+                inner.setdefault("items", {})
+            unvisited += _subschemas(inner)
+    return plain
+
+
+def _subschemas(schema: Json) -> Iterator[Any]:
+    yield from (schema.get("items"), schema.get("additionalProperties"))
+    for key in (*_COMBINERS, "prefixItems"):
+        yield from schema.get(key, ())
+    for key in ("properties", "$defs", "definitions"):
+        yield from schema.get(key, {}).values()
 
 
 class _Inexpressible(Exception):

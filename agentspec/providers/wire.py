@@ -3,10 +3,11 @@
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any, ClassVar, Protocol
 
 from agentspec.core.jsontext import Json
-from agentspec.core.messages import Message, ToolCall, arguments_of
+from agentspec.core.messages import Message, ToolCall, arguments_of, text_of
 from agentspec.core.provider import Ending, Reply, Request
 from agentspec.core.record import Stop
 from agentspec.core.tool import Tool
@@ -73,6 +74,18 @@ class Wire(ABC):
         data = message.get("provider_data")
         if data and all(data.get(key, value) == value for key, value in self._origin.items()):
             return data.get("raw")
+        return None
+
+    def unedited_items(
+        self, message: Message, read_text: Callable[[list[Json]], str], call_type: str
+    ) -> list[Json] | None:
+        """The turn's raw items, unless someone has since edited its text or calls in the record."""
+        raw = self.raw_turn(message)
+        if isinstance(raw, list):
+            with suppress(KeyError, TypeError):
+                calls = sum(item["type"] == call_type for item in raw)
+                if (read_text(raw), calls) == (text_of(message), len(message.get("tool_calls", ()))):
+                    return raw
         return None
 
     def legal_id(self, call_id: str) -> str:

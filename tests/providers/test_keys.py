@@ -144,3 +144,33 @@ def test_a_tool_cannot_pass_the_key_to_the_model_or_the_record(provider, monkeyp
 
 def test_other_long_values_in_a_result_are_left_alone():
     assert result_of(lambda: KEY) == KEY
+
+
+@pytest.fixture
+def profile(project, provider, monkeypatch):
+    """Writes the token of an Anthropic profile, as a program that rotates it would."""
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", provider.url)
+    monkeypatch.setenv("ANTHROPIC_CONFIG_DIR", str(project.folder))
+    monkeypatch.setenv("ANTHROPIC_PROFILE", "work")
+
+    def write(token):
+        project.write("configs/work.json", json.dumps({"authentication": {"type": "user_oauth"}}))
+        saved = {"type": "oauth_token", "access_token": token, "expires_at": 2**33}
+        project.write("credentials/work.json", json.dumps(saved)).chmod(0o600)
+
+    return write
+
+
+def test_a_profile_s_refused_token_is_renewed_once_and_never_shown(provider, profile):
+    agent = agentspec.create_agent(provider="anthropic", model="m")
+    provider.respond = lambda request: "ok"
+    for provider.key in (f"{KEY}-old", f"{KEY}-new"):
+        profile(provider.key)
+        assert agent.run("hi").result == "ok"
+    provider.key = "another"
+    assert ("provided: [hidden]" in outcome(agent).error, len(provider.requests)) == (True, 5)
+
+
+def test_a_profile_that_does_not_exist_is_named(profile):
+    with pytest.raises(agentspec.InputError, match="profile 'work'"):
+        agentspec.create_agent(provider="anthropic", model="m").run("hi")
