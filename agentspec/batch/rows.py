@@ -79,9 +79,11 @@ class RowReader:
             if not isinstance(own, dict):
                 raise BadRow("'variables' must be an object")
         else:
-            given = well_formed(fill(self._prompt, {name: _text(entry, name) for name in self.placeholders}))
-            if not given.strip():
-                raise BadRow("this row gives an empty prompt")
+            cells = {name: _text(entry, name) for name in self.placeholders}
+            # Such as a row of totals. The model would answer all the same, about nothing.
+            if not "".join(cells.values()).strip():
+                raise BadRow("every cell that the prompt uses is empty")
+            given = well_formed(fill(self._prompt, cells))
             own = {name: cell_text(_cell(entry, name)) or None for name in self._declared}
         variables = {**self._variables, **{name: value for name, value in own.items() if value is not None}}
         run = self._agent.begin(given, variables)

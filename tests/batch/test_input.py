@@ -73,8 +73,8 @@ def test_whatever_a_csv_writer_wrote_is_read_back(job, rows, separator):
     text = io.StringIO()
     csv.writer(text, delimiter=separator).writerows([("one", "two", "n"), *((*row, 1) for row in rows)])
     job.table(text.getvalue())
-    job.call(prompt="<{{ one }}><{{ two }}>", restart=True)
-    assert job.answers() == {number: f"re: <{one}><{two}>" for number, (one, two) in enumerate(rows, 1)}
+    job.call(prompt="<{{ one }}><{{ two }}>{{ n }}", restart=True)
+    assert job.answers() == {number: f"re: <{one}><{two}>1" for number, (one, two) in enumerate(rows, 1)}
 
 
 @pytest.mark.parametrize(
@@ -125,15 +125,16 @@ def test_unusable_json_lines_are_refused_before_any_request(job, rows, prompt, m
 
 
 def test_a_malformed_row_of_a_table_fails_alone(job):
-    job.table('id,text\na,"never closed\nb,fine\nc,"also, fine"\nd,one,too many\ne\n,no id\nf,last\n')
+    job.table('id,text\na,"never closed\nb,fine\nc,"also, fine"\nd,one,too many\ne\n,no id\nf,last\nTotal,\n')
     summary = job.call(prompt="{{ text }}")
     errors = {row_id: record["error"] for row_id, record in job.records().items() if record["error"]}
     assert sorted(job.asked()) == ["also, fine", "fine", "last"]
-    assert (summary.completed, summary.failed) == (3, 4)
+    assert (summary.completed, summary.failed) == (3, 5)
     assert "in.csv:2: a quoted cell is not closed" in errors["line 2"]
     assert "in.csv:5: this row has 3 cells and the header has 2" in errors["d"]
     assert "in.csv:6: this row ends before its 'text' cell" in errors["e"]
     assert "in.csv:7: this row's id is empty" in errors["line 7"]
+    assert "in.csv:9: every cell that the prompt uses is empty" in errors["Total"]
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,7 @@ from agentspec.spec.loader import LoadedSpec
 from agentspec.user_code import models_of
 
 # In the syntax of .gitignore, whose own patterns Ray applies as well.
+_HIDDEN = ".?*"
 _NEVER_SHIPPED = (".env*", "*.env", "*.env.*", "*.pem", "*.key", "venv", "node_modules", "__pycache__")
 
 
@@ -51,9 +52,9 @@ def plan(options: BatchOptions, loaded: LoadedSpec, digest: str) -> tuple[Setup,
     holders = {part for file in files for part in (file, *file.parents) if part.name.startswith(".")}
     unwanted = [options.input, options.results, options.export_csv, *options.env_files]
     excludes = [
-        ".*",
+        _HIDDEN,
         *(f"!{pattern}" for pattern in _patterns(holders, root)),
-        *(f"{pattern}/**/.*" for pattern in _patterns(holders, root)),
+        *(f"{pattern}/**/{_HIDDEN}" for pattern in _patterns(holders, root)),
         *_NEVER_SHIPPED,
         *_patterns({name for path in unwanted if path for name in (path.absolute(), path.resolve())}, root),
     ]
