@@ -1,0 +1,1 @@
+"""`*.test.yaml`: an agent's cases, run against a script, a recording or its real model."""

@@ -1,0 +1,161 @@
+"""A case's recording: its name, its form, and reading and writing it."""
+
+import hashlib
+import json
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, ValidationError
+
+from agentspec.core.errors import InputError, dotted
+from agentspec.core.jsontext import Json
+from agentspec.core.provider import Ending
+from agentspec.core.stats import Usage
+from agentspec.files.reading import read_bytes
+from agentspec.files.replacing import replacing
+from agentspec.testing.suites import Case, Suite
+
+FORMAT = 1
+MAX_BYTES = 128 * 2**20
+
+_FOLDER = "recordings"
+_SLUG_CHARS = 60
+_OPENING = re.compile(rb'\W*"format": \d+,\s*"case":')
+
+
+class Stale(Exception):
+    """There is no recording of the run as it now goes. `changes` are the lines of a diff."""
+
+    def __init__(self, problem: str, changes: Sequence[str] = ()) -> None:
+        super().__init__(problem)
+        self.changes = changes
+
+
+def as_lines(text: str) -> str | list[str]:
+    """A text of several lines is kept as a list, so that a pull request shows which one changed."""
+    return text.split("\n") if "\n" in text else text
+
+
+def _joined(lines: Any) -> Any:
+    return "\n".join(map(str, lines)) if isinstance(lines, list) else lines
+
+
+Text = Annotated[str, BeforeValidator(_joined), PlainSerializer(as_lines)]
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(extra="forbid", defer_build=True)
+
+
+class Call(_Part):
+    """It has no id: a provider's differ every time, and the call's place says as much."""
+
+    name: str
+    # The model's own text when that is no JSON object.
+    arguments: Json | str
+    # A sub-agent's.
+    steps: list["Step"] = Field(default_factory=list)
+    result: Text | None = None
+
+
+class Step(_Part):
+    text: Text = ""
+    tool_calls: list[Call] = Field(default_factory=list)
+    ending: Ending = "done"
+    reason: str = ""
+    usage: Usage | None = None
+
+
+class ListedTool(_Part):
+    description: Text
+    parameters: Json
+    requires_approval: bool = False
+
+
+# By the agent that has the server, then by the tool's name.
+Listings = dict[str, dict[str, ListedTool]]
+
+
+class Recording(_Part):
+    format: int
+    case: str
+    given: Json
+    mcp_tools: Listings = Field(default_factory=dict)
+    steps: list[Step]
+
+
+def fingerprint(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:8]
+
+
+def _prefix(test_file: Path) -> str:
+    return test_file.name.removesuffix(".test.yaml")
+
+
+def _file_name(case: Case) -> str:
+    """It follows from this case's name alone, and differs from every other's on any file system."""
+    name = case.spec.name
+    slug = "-".join(re.findall("[a-z0-9]+", name.lower()))[:_SLUG_CHARS]
+    if slug.replace("-", " ") != name:
+        slug = f"{slug}_{fingerprint(name)}"
+    return f"{_prefix(case.file)}.{slug}.json"
+
+
+def recording_path(case: Case) -> Path:
+    return case.file.parent / _FOLDER / _file_name(case)
+
+
+def read_recording(path: Path, restore: Callable[[Any], Any]) -> Recording:
+    if not os.path.exists(path):
+        raise Stale(f"there is no recording {path}")
+    try:
+        data = json.loads(read_bytes(path, MAX_BYTES))
+    except (json.JSONDecodeError, UnicodeError, RecursionError) as error:
+        raise Stale(f"the recording {path} is damaged: {error}") from None
+    # Not `Stale`, which would let --record overwrite it.
+    if isinstance(data, dict) and isinstance(data.get("format"), int) and data["format"] > FORMAT:
+        raise InputError(f"{path} has format {data['format']} and we read {FORMAT}; upgrade agentspec")
+    try:
+        return Recording.model_validate(_with_run(data, restore) if isinstance(data, dict) else data)
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = dotted(first["loc"]) or "the top"
+        raise Stale(f"the recording {path} is damaged at {place}: {first['msg']}") from None
+
+
+def _with_run(data: Json, change: Callable[[Any], Any]) -> Json:
+    """Changes the parts that came from running, and not from the repository."""
+    return {key: change(part) if key in ("mcp_tools", "steps") else part for key, part in data.items()}
+
+
+def write_recording(path: Path, recording: Recording, hide: Callable[[Any], Any]) -> None:
+    """The earlier one stays whole until this one is."""
+    data = _with_run(recording.model_dump(exclude_defaults=True), hide)
+    content = f"{json.dumps(data, indent=2, ensure_ascii=False)}\n".encode(errors="backslashreplace")
+    try:
+        path.parent.mkdir(exist_ok=True)
+        with replacing(path) as file:
+            file.write(content)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from None
+
+
+def orphans(suites: Sequence[Suite]) -> Iterator[Path]:
+    """The recordings beside these test files that no case replays."""
+    for folder in dict.fromkeys(suite.path.parent for suite in suites):
+        read = [suite for suite in suites if suite.path.parent == folder and suite.loaded]
+        used = {_file_name(case) for suite in read for case in suite.cases if case.spec.replies is None}
+        unread = {*map(_prefix, folder.glob("*.[tT]*"))} - {_prefix(suite.path) for suite in read}
+        for path in sorted((folder / _FOLDER).glob("*.*.json")):
+            if path.name not in used and path.name.rsplit(".", 2)[0] not in unread and _is_ours(path):
+                yield path
+
+
+def _is_ours(path: Path) -> bool:
+    with suppress(OSError), path.open("rb") as file:
+        return bool(_OPENING.match(file.read(100)))
+    return False

@@ -1,0 +1,115 @@
+"""Reading a test file. `test` and `validate` both get their diagnostics here."""
+
+import os
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from agentspec.core.errors import Diagnostic, InputError, MessageError, SpecError
+from agentspec.core.messages import Message
+from agentspec.engine.starts import read_conversation
+from agentspec.files.conversations import read_data_file
+from agentspec.spec.document import read_document
+from agentspec.spec.loader import LoadedSpec, Loader, in_order
+from agentspec.spec.model_errors import located_errors
+from agentspec.spec.nodes import Node, Origin
+from agentspec.spec.normalise import normalised
+from agentspec.spec.shapes import shape_of
+from agentspec.spec.wording import shown, similar_file
+from agentspec.testing.checks import check_cases, check_variables
+from agentspec.testing.model import CaseSpec, SuiteSpec
+
+_SUFFIX = re.compile(r"\.test(\.ya?ml)$", re.IGNORECASE)
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    file: Path
+    spec: CaseSpec
+    node: Node
+    messages: list[Message]
+    # Those that came with the messages, as from a run record.
+    kept_variables: dict[str, Any]
+
+
+@dataclass(slots=True)
+class Suite:
+    path: Path
+    diagnostics: list[Diagnostic] = field(default_factory=list)
+    # None after an error, in the test file or in its spec.
+    loaded: LoadedSpec | None = None
+    cases: list[Case] = field(default_factory=list)
+
+
+def read_suite(path: Path, loader: Loader) -> Suite:
+    try:
+        document = read_document(path, tolerant=True)
+    except SpecError as error:
+        return Suite(path, error.diagnostics)
+    written, shape = Node(document.data, Origin(document, path.parent)), shape_of(SuiteSpec)
+    node, found = normalised(written, shape), [*document.faults, *check_cases(written["cases"])]
+    try:
+        specs = SuiteSpec.model_validate(node.data).cases
+    except ValidationError as error:
+        specs = []
+        found += [fault for _, fault in located_errors(error, shape, node)]
+    loaded, cases = _load_spec(path, node, loader, found), []
+    for spec, place in zip(specs, node["cases"].items, strict=False):
+        try:
+            cases.append(case := Case(path, spec, place, *_conversation(spec, place)))
+        except SpecError as error:
+            found += error.diagnostics
+        else:
+            found += check_variables(place, case.kept_variables, loaded) if loaded else ()
+    is_sound = not any(fault.severity == "error" for fault in found)
+    return Suite(path, in_order(found), loaded if is_sound else None, cases)
+
+
+def _load_spec(path: Path, suite: Node, loader: Loader, found: list[Diagnostic]) -> LoadedSpec | None:
+    if not isinstance(suite.data, dict) or not isinstance(suite["spec"].data, str | None):
+        return None
+    if "spec" in suite:
+        spec = _path_of(suite["spec"])
+        advice = "" if os.path.exists(spec) else similar_file(spec)
+    else:
+        names = [_SUFFIX.sub(ending, path.name) for ending in (r"\1", ".yaml", ".yml")]
+        spec = next(filter(os.path.exists, map(path.with_name, names)), path.with_name(names[0]))
+        advice = "; name the spec to test with 'spec'"
+    if not os.path.exists(spec):
+        found.append(suite["spec"].error("missing-file", f"there is no spec {shown(str(spec))}{advice}"))
+        return None
+    checked = loader.check_file(spec)
+    found += [] if checked.loaded else checked.diagnostics
+    return checked.loaded
+
+
+def _path_of(reference: Node) -> Path:
+    return Path(os.path.normpath(reference.origin.folder / reference.data.replace("\\", "/")))
+
+
+def _conversation(spec: CaseSpec, case: Node) -> tuple[list[Message], dict[str, Any]]:
+    if spec.messages is None and spec.messages_file is None:
+        raise SpecError([case.error("missing-key", "a case needs 'messages' or 'messages_file'")])
+    given = case["messages" if spec.messages_file is None else "messages_file"]
+    if spec.messages is not None and spec.messages_file is not None:
+        problem = "give 'messages' or 'messages_file', not both"
+        raise SpecError([given.error("conflicting-keys", problem, at_key=True)])
+    try:
+        if spec.messages_file is None:
+            messages, variables = read_conversation(spec.messages)
+        elif os.path.exists(path := _path_of(given)):
+            messages, variables = read_data_file(path).read(read_conversation)
+        else:
+            problem = f"there is no file {shown(given.data)}{similar_file(path)}"
+            raise SpecError([given.error("missing-file", problem)])
+    except MessageError as fault:
+        raise SpecError([given.at(fault.path).error("bad-message", fault.problem)]) from None
+    except InputError as error:
+        raise SpecError([given.error("bad-message", str(error))]) from None
+    if [message["role"] for message in messages if message["role"] != "system"][-1:] in ([], ["assistant"]):
+        problem = "the messages must end with one for the agent to answer; the model's go under 'replies'"
+        raise SpecError([given.error("bad-message", problem)])
+    return messages, variables

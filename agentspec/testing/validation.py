@@ -1,0 +1,37 @@
+"""Checking test files without running any of the user's code."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from agentspec.core.entrypoints import EntryPoint
+from agentspec.core.errors import Diagnostic
+from agentspec.spec.checks.entrypoints import find_function
+from agentspec.spec.document import Document
+from agentspec.spec.loader import LoadedSpec, Loader
+from agentspec.spec.nodes import Node, Origin
+from agentspec.spec.source.lookup import Sources
+from agentspec.testing.checks import check_tool_names
+from agentspec.testing.suites import read_suite
+
+
+def check_test_files(paths: Iterable[Path], loader: Loader) -> Iterator[Diagnostic]:
+    sources = Sources()
+    for path in paths:
+        suite = read_suite(path, loader)
+        yield from suite.diagnostics
+        names = list(_tool_names(suite.loaded, sources)) if suite.loaded else [None]
+        if None not in names:
+            for case in suite.cases:
+                yield from check_tool_names(case.node, list(filter(None, names)))
+
+
+def _tool_names(loaded: LoadedSpec, sources: Sources) -> Iterator[str | None]:
+    """None stands for names that only running something would tell."""
+    for member in loaded.family():
+        yield from (child.spec.name for child in member.sub_agents)
+        yield from (None for _ in member.spec.mcp_servers)
+        for index, tool in enumerate(member.spec.tools):
+            origin = Origin(Document(""), member.folder_of(("tools", index, "entrypoint")))
+            function = find_function(Node(tool.entrypoint, origin), sources, [])
+            entry = EntryPoint.parse(tool.entrypoint)
+            yield tool.name or (function.options.get("name", entry.name) if function and entry else None)
