@@ -14,9 +14,10 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "agen
 OURS, FLOOR = "agentspec", "Floor"
 # Everyone gets the same SDKs, so that no one wins by a release of theirs.
 _OPENAI, _ANTHROPIC = "openai[aiohttp]==3.77.0", "anthropic[aiohttp]==2.25.0"
+_SERVER = ["starlette==1.11.2", "uvicorn==0.58.0"]
 REQUIREMENTS = {
-    OURS: ["--editable", str(ROOT), _OPENAI, _ANTHROPIC],
-    "Agno": ["agno==3.1.10", _OPENAI, _ANTHROPIC],
+    OURS: ["--editable", str(ROOT), _OPENAI, _ANTHROPIC, *_SERVER],
+    "Agno": ["agno==3.1.10", _OPENAI, _ANTHROPIC, *_SERVER],
     "LangGraph": [
         "langchain==1.7.1",
         "langchain-openai==1.8.11",

@@ -5,7 +5,7 @@ import os
 import time
 from contextlib import suppress
 
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.types import Receive, Send
 
 from agentspec.core.events import Event
@@ -43,7 +43,7 @@ class Completion:
         }
 
     async def answer(self, service: Service) -> None:
-        """Raises `ApiError` if the run has no answer, or `ConnectionError` if nobody waits for it."""
+        """Raises `ApiError` if the run has no answer, or `ClientDisconnect` if nobody waits for it."""
         is_live = self._asked.stream and not self._structured
         caller = Caller(self._follow if is_live else None, is_live, deny, max_tokens=self._asked.max_tokens)
         with service.tracer.continuing(self._request.headers):
@@ -53,7 +53,7 @@ class Completion:
         try:
             await (self._relay(running) if self._asked.stream else self._news.wait())
             if gone.done():
-                raise ConnectionError
+                raise ClientDisconnect
         finally:
             gone.cancel()
             running.cancel()
@@ -105,7 +105,7 @@ class Completion:
         await self._send({"type": "http.response.body", "body": events, "more_body": more})
 
     async def _send_whole(self) -> None:
-        message = {"role": "assistant", "content": self._content.whole(), "refusal": None, **self._refusal()}
+        message = {"role": "assistant", "content": self._content.result(), "refusal": None, **self._refusal()}
         finish_reason = _FINISH_REASONS[self._run.status]
         choice = {"index": 0, "message": message, "finish_reason": finish_reason, "logprobs": None}
         body = {**self._head, "choices": [choice], "usage": self._usage(), **self._outcome()}

@@ -1,7 +1,7 @@
-"""The text of an answer: the same whether it is sent whole or piece by piece.
+"""The text of an answer, whole or piece by piece.
 
-No one knows that a reply will end in a tool call until its text has gone out. So what the model says
-before a call is part of the answer, streamed or not.
+No one knows that a reply will end in a tool call until its text has gone out. So a stream also holds
+what the model says before a call.
 """
 
 from agentspec.core.events import Event, Fallback, Retry, TextDelta
@@ -24,9 +24,15 @@ class Content:
         # Text that went out and was then made void. The run can go on only if the model says it again.
         self._to_repeat = ""
 
-    def whole(self) -> str:
+    def result(self) -> str:
         if self._structured:
             return to_text(self._run.result) if self._run.status == "completed" else ""
+        return self._run.result or ""
+
+    def whole(self) -> str:
+        """All that a stream sends."""
+        if self._structured:
+            return self.result()
         replies = (text_of(m) for m in self._run.messages[self._first_reply :] if m["role"] == "assistant")
         return _BETWEEN_REPLIES.join(text for text in replies if text.strip())
 

@@ -41,7 +41,7 @@ class Gate:
             if scope["path"] != HEALTH:
                 self._access.check(Headers(scope=scope))
             await self._app(scope, receive, watched)
-        except (ClientDisconnect, ConnectionError):
+        except ClientDisconnect:
             status, note = _CLIENT_LEFT, "client_left"
         except Exception as raised:
             error, note = _explained(raised)

@@ -4,18 +4,14 @@ import asyncio
 import errno
 import os
 import socket
-import sys
-from contextlib import suppress
 from types import FrameType
 
 import uvicorn
 from starlette.types import ASGIApp
 
 from agentspec.core.errors import InputError
+from agentspec.files.open_files import allow_connections
 from agentspec.server.service import Service
-
-if sys.platform != "win32":
-    import resource
 
 _BACKLOG = 4096
 # Longer than clients and load balancers keep an idle connection, so that none sends into one as it closes.
@@ -24,7 +20,6 @@ _IDLE_SECONDS = 75
 _LAST_WORDS_SECONDS = 3
 # A run holds the client's connection and the provider's. Tools and idle connections need some too.
 _FILES_PER_RUN = 3
-_SPARE_FILES = 64
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -47,16 +42,7 @@ def url_of(listener: socket.socket) -> str:
 
 def make_room(runs: int) -> int:
     """Raise the limit of open files as far as these runs need. Returns how many of them fit."""
-    if sys.platform == "win32":
-        return runs
-    needed = runs * _FILES_PER_RUN + _SPARE_FILES
-    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
-    soft, hard = (needed if limit == resource.RLIM_INFINITY else min(limit, needed) for limit in limits)
-    if soft < hard:
-        with suppress(ValueError, OSError):
-            resource.setrlimit(resource.RLIMIT_NOFILE, (hard, limits[1]))
-            soft = hard
-    return max(1, (soft - _SPARE_FILES) // _FILES_PER_RUN)
+    return max(1, allow_connections(runs * _FILES_PER_RUN) // _FILES_PER_RUN)
 
 
 class HttpServer(uvicorn.Server):
@@ -67,6 +53,8 @@ class HttpServer(uvicorn.Server):
             app,
             interface="asgi3",
             lifespan="off",
+            # httptools, which uvicorn prefers where it is installed, puts no limit on the size of headers.
+            http="h11",
             ws="none",
             log_config=None,
             log_level="critical",

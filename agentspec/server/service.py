@@ -13,7 +13,8 @@ from agentspec.core.errors import Diagnostic, InputError, SpecError
 from agentspec.core.record import Run, Stop
 from agentspec.core.secrets import Secrets
 from agentspec.core.session import Caller, deny
-from agentspec.spec.loader import LoadedSpec, Loader, find_specs, in_order
+from agentspec.spec.discovery import find_specs
+from agentspec.spec.loader import LoadedSpec, Loader, in_order
 from agentspec.spec.wording import did_you_mean, shown
 from agentspec.tracing.switch import new_tracer
 

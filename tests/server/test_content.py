@@ -1,4 +1,4 @@
-"""However replies are cut, voided and read, a stream ends as the plain answer or as an error."""
+"""However replies are cut, voided and read, a stream ends with all their text or as an error."""
 
 from hypothesis import given
 from hypothesis import strategies as st
@@ -16,7 +16,7 @@ PIECES = st.lists(
 
 
 def stream(steps):
-    """Each step lists its attempts, of which the last succeeds. Gives what was sent and the plain answer."""
+    """Each step lists its attempts, of which the last succeeds. Gives what was sent and what was due."""
     run = Run({}, [{"role": "user", "content": "?"}])
     content, sent = Content(run, structured=False), ""
     for attempts in steps:

@@ -93,6 +93,11 @@ def test_a_low_limit_of_open_files_lowers_the_limit_of_runs(serve, project):
     assert "room for 100 runs" in served.log
 
 
+def test_headers_cannot_grow_without_end(served):
+    with socket.create_connection(address(served), timeout=60) as connection, pytest.raises(ConnectionError):
+        connection.sendall(b"GET /health HTTP/1.1\r\nx-long: " + b"a" * 2**26)
+
+
 @pytest.mark.parametrize("stream", [False, True])
 def test_a_client_that_leaves_cancels_its_run(served, project, provider, stream):
     provider.script(Turn("One moment.", [Call("wait")]))
