@@ -86,7 +86,8 @@ def test_every_link_leads_somewhere(page):
 
 
 def test_the_command_reference_is_the_commands_own_help():
-    top = click.Context(cli, info_name="agentspec", terminal_width=110, max_content_width=110)
+    widths = {"terminal_width": 110, "max_content_width": 110}
+    top = click.Context(cli, info_name="agentspec", **widths, **cli.context_settings)
     sections = ["# Commands\n\nThis page is each command's `--help`.\n"]
     for name in COMMANDS:
         command = cli.get_command(top, name)

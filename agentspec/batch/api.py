@@ -6,10 +6,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from agentspec.batch.batch import Batch, open_batch
-from agentspec.batch.options import BatchOptions, read_env_files
+from agentspec.batch.options import BatchOptions
 from agentspec.batch.summary import BatchError, BatchSummary
 from agentspec.batch.worker import Workers
 from agentspec.core.threads import run_blocking
+from agentspec.files.env_files import load_env_files
 
 PathLike = str | os.PathLike[str]
 
@@ -52,8 +53,7 @@ def run_batch(
         overrides=[overrides] if isinstance(overrides, str) else overrides,
         env_files=list(map(Path, [env_files] if isinstance(env_files, str | os.PathLike) else env_files)),
     )
-    for name, value in read_env_files(options.env_files).items():
-        os.environ.setdefault(name, value)
+    load_env_files(options.env_files)
     with open_batch(options) as batch, batch.workers() as workers:
         try:
             _run_to_its_end(batch, workers)

@@ -17,7 +17,7 @@ from agentspec.batch.results import ResultsFile
 from agentspec.batch.rows import RowReader
 from agentspec.batch.source import open_source
 from agentspec.batch.summary import BatchSummary, Halt, Progress
-from agentspec.batch.worker import PacedBuilder, Workers, family
+from agentspec.batch.worker import PacedBuilder, Workers
 from agentspec.core.errors import InputError
 from agentspec.files.locks import sole_writer
 from agentspec.files.reading import display_name
@@ -131,7 +131,7 @@ class Batch:
 @contextmanager
 def open_batch(options: BatchOptions) -> Iterator[Batch]:
     loaded = load_spec(options.spec, overrides=options.overrides)
-    options.check_outputs([file for member in family(loaded) for file in member.files])
+    options.check_outputs([file for member in loaded.family() for file in member.files])
     with ExitStack() as stack:
         for path in filter(None, (options.results, options.export_csv)):
             stack.enter_context(sole_writer(path))

@@ -11,10 +11,11 @@ from typing import Any
 
 from agentspec.batch.columns import folded
 from agentspec.batch.ledger import Ledger
-from agentspec.batch.results import ResultsFile, replacing
+from agentspec.batch.results import ResultsFile
 from agentspec.batch.source import cell_text
 from agentspec.batch.tables import Table
 from agentspec.core.jsontext import Json
+from agentspec.files.replacing import replacing
 
 # A result with more fields than this is keyed by its data, and stays in one cell.
 _MOST_FIELDS = 1000
@@ -36,7 +37,7 @@ def export_csv(
     given = ["id"] * adds_id + list(columns)
     # Whoever saves with semicolons has a spreadsheet that expects them.
     separator = "\t" if path.suffix.lower() == ".tsv" else ";" if table and table.separator == ";" else ","
-    with replacing(path) as file:
+    with replacing(path, sync=True) as file:
         # Without a BOM, Excel takes the text for the local code page.
         text = codecs.getwriter("utf-8-sig")(file, "replace")
         writer = csv.writer(text, delimiter=separator, quoting=csv.QUOTE_ALL)

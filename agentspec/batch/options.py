@@ -1,6 +1,5 @@
 """What a batch is asked to do."""
 
-import importlib
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -57,20 +56,6 @@ class BatchOptions:
             raise InputError(
                 f"{self.results}: results are JSON Lines, as in -o results.jsonl; --export-csv writes a table"
             )
-
-
-def read_env_files(paths: Sequence[Path]) -> dict[str, str]:
-    """A later file wins."""
-    values: dict[str, str | None] = {}
-    for path in paths:
-        try:
-            with open(path, encoding="utf-8-sig") as lines:
-                values |= importlib.import_module("dotenv").dotenv_values(stream=lines, interpolate=False)
-        except OSError as error:
-            raise InputError(f"{path}: {error.strerror}") from None
-        except ValueError:
-            raise InputError(f"{path}: this is not UTF-8 text; save it as UTF-8") from None
-    return {name: value for name, value in values.items() if value is not None}
 
 
 def _same_file(one: Path, other: Path) -> bool:

@@ -3,9 +3,8 @@
 import json
 import os
 import re
-import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -14,6 +13,7 @@ from agentspec.batch.rows import RowId
 from agentspec.core.errors import InputError
 from agentspec.core.jsontext import Json, to_bytes, well_formed
 from agentspec.core.record import FORMAT
+from agentspec.files.replacing import replacing
 
 UNFINISHED = ("failed", "interrupted")
 
@@ -101,7 +101,7 @@ class ResultsFile:
 
     def compact(self, places: Iterable[tuple[int, int]]) -> None:
         """Keep only these lines, and close the file."""
-        with replacing(self.path) as compacted:
+        with replacing(self.path, sync=True) as compacted:
             compacted.writelines(self.line_at(*place).rstrip() + b"\n" for place in places)
             self.close()
 
@@ -109,23 +109,6 @@ class ResultsFile:
         if self._file:
             self._file.close()
             self._file = None
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` whole or not at all. The caller holds the lock on `path`."""
-    target = path.resolve()
-    scratch = target.with_name(f".{target.name}.tmp")
-    try:
-        with scratch.open("wb") as file:
-            with suppress(FileNotFoundError):
-                shutil.copymode(target, scratch)
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        scratch.replace(target)
-    finally:
-        scratch.unlink(missing_ok=True)
 
 
 def _is_torn(line: bytes) -> bool:

@@ -10,10 +10,9 @@ from itertools import chain, count
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from agentspec.batch.columns import BadRow
 from agentspec.batch.tables import MAX_ROW_CHARS, Table
 from agentspec.core.errors import InputError
-from agentspec.core.jsontext import TOO_DEEP, is_too_deep
+from agentspec.core.jsontext import TOO_DEEP, is_too_deep, without_repeats
 from agentspec.files.reading import STDIN, display_name
 
 _UNDECODED = re.compile("[\udc80-\udcff]")
@@ -106,15 +105,8 @@ def _decoded(lines: Iterator[str], name: str) -> Iterator[str]:
         yield line
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    members = dict(pairs)
-    if len(members) < len(pairs):
-        raise BadRow("an object in this row has the same key twice")
-    return members
-
-
 _decode = json.JSONDecoder(
-    parse_float=_Typed, parse_constant=_Typed, object_pairs_hook=_without_repeats
+    parse_float=_Typed, parse_constant=_Typed, object_pairs_hook=without_repeats
 ).decode
 
 
@@ -128,7 +120,7 @@ def _json_entry(number: int, line: str) -> Entry:
         return Entry(number, fault=f"this is not valid JSON: {problem} at column {error.pos + 1}")
     except RecursionError:
         return Entry(number, fault=TOO_DEEP)
-    except (BadRow, ValueError) as error:
+    except ValueError as error:
         return Entry(number, fault=str(error))
     if is_too_deep(row):
         return Entry(number, fault=TOO_DEEP)

@@ -103,8 +103,3 @@ class PacedBuilder(Builder):
                     stats.errors += 1
 
         return complete
-
-
-def family(loaded: LoadedSpec) -> list[LoadedSpec]:
-    """A spec and every spec below it."""
-    return [loaded, *(member for child in loaded.sub_agents for member in family(child))]

@@ -10,8 +10,8 @@ from datetime import timedelta
 from agentspec.batch.options import BatchOptions
 from agentspec.batch.pacing import Gates
 from agentspec.batch.summary import BatchSummary, Progress
-from agentspec.cli.display import plural
 from agentspec.cli.terminal import err, printable, style
+from agentspec.spec.wording import counted
 
 # Imported only for a terminal.
 _BAR = "agentspec.cli.batch_bar"
@@ -44,7 +44,7 @@ def _progress_line(progress: Progress) -> str:
 
 def _spending(tokens: int, cost: float | None) -> list[str]:
     return [
-        plural(tokens, "token"),
+        counted(tokens, "token"),
         "cost unknown" if cost is None else f"${cost:,.{2 if cost >= 1 else 4}f}",
     ]
 
@@ -64,7 +64,7 @@ def show_summary(summary: BatchSummary, options: BatchOptions) -> None:
     counts = [f"{summary.completed:,} completed", *(f"{n:,} {name}" for name, n in others.items() if n)]
     kept = f" ({summary.kept:,} finished earlier)" * bool(summary.kept)
     spent = ", ".join([*_spending(summary.token_usage, summary.cost_usd), _duration(summary.seconds)])
-    err(f"{plural(summary.total, 'row')}: {', '.join(counts)}{kept}; {spent}")
+    err(f"{counted(summary.total, 'row')}: {', '.join(counts)}{kept}; {spent}")
     for cause in summary.causes:
         example = f"{'id' if cause.rows == 1 else 'such as id'} {cause.first_id!r}"
         error = " ".join(cause.error.split())[:1000]
@@ -72,8 +72,8 @@ def show_summary(summary: BatchSummary, options: BatchOptions) -> None:
     if rest := summary.failed - sum(cause.rows for cause in summary.causes):
         err(f"{rest:>7,} for other causes")
     if summary.without_row:
-        count = plural(summary.without_row, "result")
+        count = counted(summary.without_row, "result")
         err(printable(f"{options.results} also keeps {count} with no row in the input."))
     if summary.unfinished:
         again = "Run it again without --restart" if options.restart else "Run the same command again"
-        err(f"{again} to continue with {plural(summary.unfinished, 'row')}.")
+        err(f"{again} to continue with {counted(summary.unfinished, 'row')}.")

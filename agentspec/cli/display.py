@@ -6,6 +6,7 @@ from agentspec.cli.terminal import err, out, printable, stdout, style
 from agentspec.core.events import Event, Fallback, Retry, TextDelta, ToolCalled, ToolResult
 from agentspec.core.jsontext import to_bytes, to_text
 from agentspec.core.record import Run
+from agentspec.spec.wording import counted
 
 _SHOWN_CHARS = 200
 
@@ -82,14 +83,10 @@ def _one_line(text: str) -> str:
     return " ".join(shown.split("\n"))
 
 
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def _stats_line(run: Run) -> str:
     stats = run.stats
-    parts = [plural(stats.number_of_steps, "step"), plural(stats.tool_calls, "tool call")]
-    parts += [plural(stats.errors, "error"), plural(stats.token_usage, "token")]
+    parts = [counted(stats.number_of_steps, "step"), counted(stats.tool_calls, "tool call")]
+    parts += [counted(stats.errors, "error"), counted(stats.token_usage, "token")]
     # The price list is loaded for a person to read the cost, but not for a log.
     if sys.stderr.isatty() and stats.cost_usd:
         parts.append(f"${stats.cost_usd:.4f}")

@@ -1,11 +1,10 @@
 """Options that several commands share."""
 
-import importlib
 from pathlib import Path
 
 import click
 
-from agentspec.core.errors import InputError
+from agentspec.files.env_files import load_env_files
 
 FILE = click.Path(dir_okay=False, path_type=Path)
 # The key under which a command's context keeps the files that were named.
@@ -14,15 +13,7 @@ ENV_FILES = "env_files"
 
 def _load_env_files(context: click.Context, _option: click.Parameter, paths: tuple[Path, ...]) -> None:
     context.meta[ENV_FILES] = paths
-    # A variable that is already set is kept, so the last file has to be read first to win.
-    for path in reversed(paths):
-        try:
-            with path.open(encoding="utf-8-sig") as lines:
-                importlib.import_module("dotenv").load_dotenv(stream=lines, interpolate=False)
-        except OSError as error:
-            raise InputError(f"{path}: {error.strerror}") from None
-        except ValueError:
-            raise InputError(f"{path}: this is not UTF-8 text; save it as UTF-8") from None
+    load_env_files(paths)
 
 
 def typed_text(argument: str) -> str:

@@ -7,7 +7,7 @@ from typing import Any, cast
 
 from agentspec.core.errors import InputError
 from agentspec.core.jsontext import Json, parse, to_text
-from agentspec.core.schemas import local_target, make_validator, problems
+from agentspec.core.schemas import Validator, local_target
 
 _COMPOSING = {"$ref", "allOf", "anyOf", "oneOf", "if", "dependentSchemas", "patternProperties"}
 _OPENING = {"additionalProperties", "unevaluatedProperties"}
@@ -26,8 +26,8 @@ class ArgumentSchema:
         self.parameters = parameters
         self._closed = closed and not _OPENING & parameters.keys()
         self._fills = fills and '"default"' in to_text(parameters)
-        self._validator = make_validator(parameters)
-        self._closed_validator = make_validator(
+        self._validator = Validator(parameters)
+        self._closed_validator = Validator(
             {**parameters, "$schema": _DIALECT, "unevaluatedProperties": False}
         )
 
@@ -37,9 +37,9 @@ class ArgumentSchema:
         if not isinstance(value, dict):
             raise ArgumentError(f"arguments must be a JSON object, not {str(given)[:_ECHOED_CHARS]}")
         arguments: Json = _copied(value)
-        found = problems(self._validator, arguments)
+        found = self._validator.problems(arguments)
         while found and self._decode_strings(arguments):
-            found = problems(self._validator, arguments)
+            found = self._validator.problems(arguments)
         if self._closed:
             found += self._undeclared(arguments, otherwise_valid=not found)
         if found:
@@ -54,7 +54,7 @@ class ArgumentSchema:
         if not extra:
             return []
         if _COMPOSING & self.parameters.keys():
-            return problems(self._closed_validator, arguments) if otherwise_valid else []
+            return self._closed_validator.problems(arguments) if otherwise_valid else []
         takes = ", ".join(declared) or "no arguments"
         return [f"unexpected {', '.join(map(repr, extra))} (the tool takes {takes})"]
 

@@ -60,8 +60,7 @@ class MessageError(InputError):
         self.path, self.problem = path, problem
 
     def __str__(self) -> str:
-        place = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in self.path)
-        return f"{place.lstrip('.')}: {self.problem}" if place else self.problem
+        return f"{dotted(self.path)}: {self.problem}" if self.path else self.problem
 
 
 class SpecError(AgentspecError, ValueError):
@@ -77,6 +76,10 @@ class SpecError(AgentspecError, ValueError):
 
 class SpecWarning(UserWarning):
     """The spec runs, but not quite as written."""
+
+
+def dotted(path: KeyPath) -> str:
+    return "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in path).removeprefix(".")
 
 
 def describe(error: BaseException) -> str:

@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections import Counter
 from itertools import chain
 from typing import Any
 
@@ -37,6 +38,15 @@ def parse(text: str) -> Any:
     if len(text) > 2 * MAX_DEPTH and text.count("[") + text.count("{") > MAX_DEPTH and is_too_deep(value):
         raise ValueError(TOO_DEEP)
     return value
+
+
+def without_repeats(pairs: list[tuple[str, Any]]) -> Json:
+    """An `object_pairs_hook` for users' files, where keeping the last of two values would hide a mistake."""
+    members = dict(pairs)
+    if len(members) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"this object has the key {key!r} twice")
+    return members
 
 
 def is_too_deep(value: Any) -> bool:

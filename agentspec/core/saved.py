@@ -7,7 +7,7 @@ from agentspec.core.errors import KeyPath, MessageError
 from agentspec.core.history import read_history
 from agentspec.core.jsontext import Json
 from agentspec.core.record import FORMAT, CallState, PendingCall, Run, Status
-from agentspec.core.schemas import make_validator
+from agentspec.core.schemas import Validator
 from agentspec.core.stats import COUNTS, Stats
 
 _TEXTS = {"type": "object", "additionalProperties": {"type": "string"}}
@@ -34,7 +34,7 @@ _RECORD = {
 }
 
 
-_VALIDATOR = make_validator(_RECORD)
+_VALIDATOR = Validator(_RECORD)
 
 
 def is_record(data: Any) -> bool:

@@ -39,14 +39,9 @@ class Validator:
             return self._compiled is not None and self._compiled.is_valid(value)
         return False
 
-
-def make_validator(schema: Json) -> Validator:
-    return Validator(schema)
-
-
-def problems(validator: Validator, value: Any) -> list[str]:
-    """What is wrong with a value, in phrases that a model can act on."""
-    return [] if validator.accepts(value) else list(validator.faults.phrases(value))
+    def problems(self, value: Any) -> list[str]:
+        """What is wrong with a value, in phrases that a model can act on."""
+        return [] if self.accepts(value) else list(self.faults.phrases(value))
 
 
 def local_target(schema: Json, root: Json) -> Any:

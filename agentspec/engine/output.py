@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from agentspec.core.jsontext import Json, parse, to_text
-from agentspec.core.schemas import make_validator, problems
+from agentspec.core.schemas import Validator
 
 MAX_REPAIRS = 2
 
@@ -19,7 +19,7 @@ class OutputMismatch(ValueError):
 class OutputSchema:
     def __init__(self, schema: Json) -> None:
         self.schema = schema
-        self._validator = make_validator(schema)
+        self._validator = Validator(schema)
         # Native enforcement covers a subset of JSON Schema, and some servers never show it to the model.
         self.instructions = (
             f"Your final answer must be only a JSON value that satisfies this JSON Schema:\n{to_text(schema)}"
@@ -32,7 +32,7 @@ class OutputSchema:
             value = parse(fenced[1] if fenced else text)
         except ValueError as error:
             raise OutputMismatch(f"it is not valid JSON ({error})" if text else "it is empty") from None
-        if found := problems(self._validator, value):
+        if found := self._validator.problems(value):
             raise OutputMismatch("; ".join(found))
         return value
 

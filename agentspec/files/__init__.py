@@ -1,1 +1,1 @@
-"""The files of a run: messages and attachments in, the record out."""
+"""Reading users' files within limits, and writing ours without loss."""

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from agentspec.core.errors import Diagnostic, InputError, KeyPath, MessageError, SpecError
-from agentspec.core.jsontext import TOO_DEEP, is_too_deep
+from agentspec.core.jsontext import TOO_DEEP, is_too_deep, without_repeats
 from agentspec.files.reading import display_name, read_bytes
 from agentspec.spec.document import parse_document
 
@@ -62,7 +62,7 @@ class _JsonText:
     def __init__(self, name: str, text: str) -> None:
         self._name, self._text = name, text
         self._starts: list[int] = []
-        self._decode = json.JSONDecoder(object_pairs_hook=_without_repeats, parse_constant=_refuse).raw_decode
+        self._decode = json.JSONDecoder(object_pairs_hook=without_repeats, parse_constant=_refuse).raw_decode
 
     def parse(self) -> DataFile:
         values, offset = [], self._skip(_SPACE, 0)
@@ -121,15 +121,6 @@ class _JsonText:
         source = self._text[start : None if end < 0 else end].rstrip("\r")
         line = self._text.count("\n", 0, offset) + 1
         return Diagnostic(self._name, line, offset - start + 1, "error", code, message, source)
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    members: dict[str, Any] = {}
-    for key, value in pairs:
-        if key in members:
-            raise ValueError(f"this object has the key {key!r} twice")
-        members[key] = value
-    return members
 
 
 def _refuse(constant: str) -> None:

@@ -1,15 +1,14 @@
 """Keeping a run's record on disk, whole at every moment."""
 
-import os
 import secrets
 import time
-from contextlib import suppress
 from pathlib import Path
 
 from agentspec.core.errors import InputError
 from agentspec.core.jsontext import to_bytes
 from agentspec.core.messages import Message
 from agentspec.core.record import Run, Stop
+from agentspec.files.replacing import replacing
 
 _RUNS_FOLDER = Path(".agentspec", "runs")
 
@@ -28,16 +27,10 @@ class RecordFile:
             raise InputError(f"cannot save to {path}: there is no folder {path.parent}")
 
     def save(self, run: Run) -> None:
-        scratch = self._target.with_name(f".{self._target.name}.{os.getpid()}.tmp")
         try:
-            with scratch.open("wb") as file:
-                with suppress(FileNotFoundError):
-                    scratch.chmod(self._target.stat().st_mode)
+            with replacing(self._target) as file:
                 file.write(self._encode(run))
-            scratch.replace(self._target)
         except OSError as error:
-            with suppress(OSError):
-                scratch.unlink()
             raise Stop("failed", f"The run cannot be saved to {self.path}: {error.strerror}.") from None
 
     def _encode(self, run: Run) -> bytes:

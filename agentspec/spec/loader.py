@@ -13,16 +13,14 @@ from agentspec.spec.checks.connections import check_connections
 from agentspec.spec.checks.models import check_models
 from agentspec.spec.checks.tools import check_tools
 from agentspec.spec.checks.variables import check_variables
-from agentspec.spec.discovery import find_specs, is_fragment
+from agentspec.spec.discovery import is_fragment
 from agentspec.spec.document import Document
-from agentspec.spec.expansion import expanded, only_connects
+from agentspec.spec.expansion import expanded
 from agentspec.spec.model import Spec
 from agentspec.spec.model_errors import located_errors
 from agentspec.spec.nodes import Node, Origin
 from agentspec.spec.resolving import SPEC, Resolver, blamed_on, check_chain
 from agentspec.spec.source.lookup import Sources
-
-__all__ = ["Checked", "LoadedSpec", "Loader", "find_specs", "load_spec", "spec_from_keywords"]
 
 # Faults that a spec which extends this one can still mend.
 _INCOMPLETE = {"missing-key", "unused-variable", "no-replies", "unknown-price"}
@@ -45,6 +43,10 @@ class LoadedSpec:
         """The merged and normalised keys, with `${VAR}` unexpanded."""
         written: dict[str, Any] = self._node.data
         return written
+
+    def family(self) -> list["LoadedSpec"]:
+        """This spec and every spec below it."""
+        return [self, *(member for child in self.sub_agents for member in child.family())]
 
     def folder_of(self, key_path: KeyPath) -> Path:
         """The folder of the file that wrote this key."""
@@ -143,12 +145,9 @@ def in_order(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
     return sorted(dict.fromkeys(diagnostics), key=lambda found: (found.file, found.line, found.column))
 
 
-def load_spec(
-    path: str | os.PathLike[str], *, overrides: Sequence[str] = (), connect: bool = True
-) -> LoadedSpec:
-    """Raises `SpecError`. Without `connect`, a variable that only a connection uses may be unset."""
-    loader = Loader() if connect else Loader(only_connects)
-    return loader.check_file(Path(path), overrides).unwrap()
+def load_spec(path: str | os.PathLike[str], *, overrides: Sequence[str] = ()) -> LoadedSpec:
+    """Raises `SpecError`."""
+    return Loader().check_file(Path(path), overrides).unwrap()
 
 
 def spec_from_keywords(keys: Mapping[str, Any]) -> LoadedSpec:

@@ -8,12 +8,12 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from agentspec.core.errors import Diagnostic, KeyPath
+from agentspec.core.errors import Diagnostic, KeyPath, dotted
 from agentspec.spec.credentials import is_secret_name
 from agentspec.spec.document import MAX_REPORTED, Document
 from agentspec.spec.nodes import Node, Origin
 from agentspec.spec.shapes import Shape, shape_of
-from agentspec.spec.wording import closest, did_you_mean, dotted, shown
+from agentspec.spec.wording import closest, did_you_mean, shown
 
 # Other tools' names for our keys.
 _SYNONYMS = {

@@ -6,10 +6,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from agentspec.core.errors import Diagnostic, KeyPath, Severity
+from agentspec.core.errors import Diagnostic, KeyPath, Severity, dotted
 from agentspec.spec.document import Document
 from agentspec.spec.environment import expand
-from agentspec.spec.wording import dotted
 
 
 @dataclass(slots=True)

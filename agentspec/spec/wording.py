@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from agentspec.core.errors import KeyPath
 from agentspec.spec.credentials import mask
 
 _SHOWN_CHARS = 80
@@ -63,10 +62,6 @@ def shown(value: Any) -> str:
         case list():
             return "a list"
     return f"a Python {type(value).__name__}"
-
-
-def dotted(path: KeyPath) -> str:
-    return "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in path).removeprefix(".")
 
 
 def counted(count: int, noun: str) -> str:

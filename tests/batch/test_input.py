@@ -144,7 +144,7 @@ def test_a_malformed_row_of_a_table_fails_alone(job):
         (b'"text"', "expected a JSON object"),
         (b'{"messages": "caf\xe9"}', "this is not UTF-8"),
         (b'{"messages": []}', "there is no user message"),
-        (b'{"messages": "a", "messages": "b"}', "an object in this row has the same key twice"),
+        (b'{"messages": "a", "messages": "b"}', "this object has the key 'messages' twice"),
         (b'{"messages": "a", "variables": {"nope": 1}}', "the spec has no variable 'nope'"),
         (b'{"messages": "a", "id": [1]}', "an id is a string or a number"),
         (b"[" * 100_000, "nested"),

@@ -79,12 +79,10 @@ def test_variables_are_expanded_in_settings_only(load, monkeypatch):
     assert loaded.written["limits"] == {"max_steps": "${STEPS}"}
 
 
-def test_an_unset_variable_stops_a_run_but_not_validation_or_replay(load, codes):
+def test_an_unset_variable_stops_a_run_but_not_validation(load, codes):
     text = "base_url: ${NO_URL}\nmcp_servers:\n  a:\n    url: ${NO_URL}\n    timeout_seconds: ${NO_TIME}"
     assert [fault.code for fault in refusal(load, text).diagnostics] == ["unset-variable"] * 3
     assert codes(f"{text}\nmax_tokens: ${{NO_CAP}}") == []
-    assert load(text, connect=False).spec.base_url == "${NO_URL}"
-    assert "NO_CAP" in str(refusal(load, "max_tokens: ${NO_CAP}", connect=False))
 
 
 @pytest.mark.parametrize("key", ["provider", "max_tokens", "base_url", "mode", "extends", "api_key_env"])

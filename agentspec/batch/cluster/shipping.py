@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from agentspec.batch.options import LOCAL_RAY, BatchOptions, read_env_files
-from agentspec.batch.worker import family
+from agentspec.batch.options import LOCAL_RAY, BatchOptions
 from agentspec.core.entrypoints import project_root
 from agentspec.core.errors import InputError
 from agentspec.core.jsontext import to_text
 from agentspec.core.presets import PRESETS
+from agentspec.files.env_files import read_env_files
 from agentspec.spec.environment import REFERENCE
 from agentspec.spec.loader import LoadedSpec
 from agentspec.user_code import models_of
@@ -40,7 +40,7 @@ def plan(options: BatchOptions, loaded: LoadedSpec, digest: str) -> tuple[Setup,
         return Setup(str(spec), overrides, str(here), digest, {}), {}
     root = project_root(spec.parent)
     root = root if spec.is_relative_to(root) else spec.parent
-    files = [file.resolve() for member in family(loaded) for file in member.files]
+    files = [file.resolve() for member in loaded.family() for file in member.files]
     if outside := [file for file in files if not file.is_relative_to(root)]:
         raise InputError(f"Ray ships the folder {root}, but the spec also needs {outside[0]}")
     environment = {name: os.environ[name] for name in _variables(options, loaded) if name in os.environ}
@@ -69,7 +69,7 @@ def _patterns(paths: set[Path], root: Path) -> list[str]:
 def _variables(options: BatchOptions, loaded: LoadedSpec) -> Iterator[str]:
     """The names of those that the specs use, and of those in each `--env-file`, which tools may use."""
     yield from read_env_files(options.env_files)
-    for member in family(loaded):
+    for member in loaded.family():
         yield from filter(None, (match["name"] for match in REFERENCE.finditer(to_text(member.written))))
         for _, model in models_of(member.spec):
             if model.api_key_env:

@@ -6,13 +6,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from agentspec.core.errors import KeyPath
+from agentspec.core.errors import KeyPath, dotted
 from agentspec.spec.credentials import gives_away, is_variable_name, mask_prose, named_arguments
 from agentspec.spec.diff.meaning import Meaning
 from agentspec.spec.diff.widening import ABSENT, widening
 from agentspec.spec.resolving import SPEC
 from agentspec.spec.shapes import Shape
-from agentspec.spec.wording import dotted
 
 _UNORDERED = {"required", "enum", "type", "allowed_tools"}
 _TEXTS = {"instructions", "description", "docstring"}

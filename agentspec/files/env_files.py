@@ -1,0 +1,30 @@
+"""`--env-file`."""
+
+import importlib
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from agentspec.core.errors import InputError
+
+
+def read_env_files(paths: Iterable[Path]) -> dict[str, str]:
+    """A later file wins."""
+    values: dict[str, str | None] = {}
+    for path in paths:
+        try:
+            with path.open(encoding="utf-8-sig") as lines:
+                values |= importlib.import_module("dotenv").dotenv_values(stream=lines, interpolate=False)
+        except OSError as error:
+            raise InputError(f"{path}: {error.strerror}") from None
+        except ValueError:
+            raise InputError(f"{path}: this is not UTF-8 text; save it as UTF-8") from None
+        if any("\0" in f"{name}{value}" for name, value in values.items()):
+            raise InputError(f"{path}: a variable cannot hold a NUL character; save the file as UTF-8")
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def load_env_files(paths: Iterable[Path]) -> None:
+    """A variable that is already set is kept."""
+    for name, value in read_env_files(paths).items():
+        os.environ.setdefault(name, value)

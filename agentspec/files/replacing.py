@@ -1,0 +1,29 @@
+"""Writing a file whole or not at all."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+
+@contextmanager
+def replacing(path: Path, *, sync: bool = False) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` when the block ends. With `sync`, it outlasts a power cut."""
+    target = path.resolve()
+    # Always the same name, so that what a crash leaves is gone after the next write.
+    scratch = target.with_name(f".{target.name}.tmp")
+    try:
+        with scratch.open("wb") as file:
+            with suppress(FileNotFoundError):
+                shutil.copymode(target, scratch)
+            yield file
+            if sync:
+                file.flush()
+                os.fsync(file.fileno())
+        scratch.replace(target)
+    except BaseException:
+        with suppress(OSError):
+            scratch.unlink()
+        raise
