@@ -218,8 +218,9 @@ def test_twenty_kills_lose_no_row_and_repeat_none_that_had_finished(job):
         before, sent = finished(), len(job.provider.requests)
         # Each process has a header of its own, since a dead one's last requests may still arrive.
         process = job.start("--concurrency", 4, "--set", f"headers.x-round=r{sent}")
-        wait_until(lambda sent=sent: len(job.provider.requests) > sent)
-        time.sleep(chance.uniform(0, 0.1))
+        due = sent + chance.randint(1, 30)
+        wait_until(lambda due=due: len(job.provider.requests) >= due)
+        time.sleep(chance.uniform(0, 0.03))
         process.kill()
         process.communicate()
         own = [r for r in job.provider.requests[sent:] if r.headers["x-round"] == f"r{sent}"]
