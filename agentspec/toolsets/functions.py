@@ -67,13 +67,18 @@ class FunctionTool(Generic[P, R]):
 
     def as_tool(self) -> Tool:
         async def run(arguments: Json, call: PendingCall, session: Session) -> Any:
-            return await self._call(arguments)
+            return await _collected(await self._call(arguments))
 
-        timeout, requires_approval = (
-            self.options.get("timeout_seconds"),
-            self.options.get("requires_approval", False),
-        )
+        timeout = self.options.get("timeout_seconds")
+        requires_approval = self.options.get("requires_approval", False)
         return Tool(self.name, self.description, self.schema, run, timeout, requires_approval)
+
+
+async def _collected(result: Any) -> Any:
+    """A generator does its work only now, which has to be off the event loop and within the timeout."""
+    if inspect.isasyncgen(result):
+        return [item async for item in result]
+    return await call_any(list, result) if inspect.isgenerator(result) else result
 
 
 @overload

@@ -7,7 +7,7 @@ import importlib.util
 import sys
 import threading
 import traceback
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache, reduce
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
@@ -29,17 +29,16 @@ def import_entry_point(text: str, folder: Path) -> Any:
     entry = EntryPoint.parse(text)
     if entry is None:
         raise EntryPointError("no-such-module", f"{text!r} is not of the form package.module:function")
-    roots, name = search_roots(folder), entry.target
-    if entry.is_file:
-        roots, name = _as_module((folder / entry.target).resolve(), roots)
+    roots = search_roots(folder)
     try:
-        module = _scope(roots).import_module(name)
+        if entry.is_file:
+            module = _import_file((folder / entry.target).resolve(), roots)
+        else:
+            module = _scope(roots).import_module(entry.target)
+    except _Missing:
+        problem = f"no module {entry.target!r} in {', '.join(map(str, roots))} or installed"
+        raise EntryPointError("no-such-module", problem) from None
     except (Exception, SystemExit) as error:
-        if isinstance(error, _Missing):
-            places = ", ".join(map(str, roots))
-            raise EntryPointError(
-                "no-such-module", f"no module {entry.target!r} in {places} or installed"
-            ) from None
         raise EntryPointError("import-failed", f"importing {entry.target} raised {_located(error)}") from None
     try:
         return reduce(getattr, entry.attribute.split("."), module)
@@ -47,13 +46,21 @@ def import_entry_point(text: str, folder: Path) -> Any:
         raise EntryPointError("no-such-function", f"{entry.target} has no {entry.attribute!r}") from None
 
 
-def _as_module(file: Path, roots: tuple[Path, ...]) -> tuple[tuple[Path, ...], str]:
+def _import_file(file: Path, roots: tuple[Path, ...]) -> ModuleType:
     """Inside a package a file keeps its dotted name, so that its relative imports work."""
     top = file
     while (top.parent / "__init__.py").exists() and top.parent != top:
         top = top.parent
-    name = ".".join(file.relative_to(top.parent).with_suffix("").parts).removesuffix(".__init__")
-    return tuple(dict.fromkeys((top.parent, file.parent, *roots))), name
+    scope = _scope(tuple(dict.fromkeys((top.parent, file.parent, *roots))))
+    name, *inner = file.relative_to(top.parent).with_suffix("").parts
+    rest = "".join(f".{part}" for part in inner if part != "__init__")
+    if name in sys.stdlib_module_names or "." in name:
+        # No import statement could reach `calendar.py` or `crm.v2.py`, but its path does.
+        found = importlib.util.spec_from_file_location(name, file if top == file else top / "__init__.py")
+        if found is None or not file.is_file():
+            raise _Missing
+        return importlib.import_module(_claim(name.replace(".", "_"), found, scope) + rest)
+    return scope.import_module(name + rest)
 
 
 def _located(error: BaseException) -> str:
@@ -100,17 +107,19 @@ class _Scope:
     def _import(
         self, name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
     ) -> Any:
-        top, dot, rest = name.partition(".")
-        if level == 0 and top not in self._names:
-            found = self._find(top)
-            # As in Python itself, a mere folder gives way to an installed package of its name.
-            is_ours = found and (
-                found.origin or top in _claims or not getattr(_usual_spec(top), "origin", None)
-            )
-            self._names[top] = _claim(top, found, self) if found and is_ours else top
-        return builtins.__import__(
-            name if level else self._names[top] + dot + rest, globals, locals, fromlist, level
-        )
+        if level == 0:
+            top, dot, rest = name.partition(".")
+            if top not in self._names:
+                self._names[top] = self._name_of(top)
+            name = self._names[top] + dot + rest
+        return builtins.__import__(name, globals, locals, fromlist, level)
+
+    def _name_of(self, top: str) -> str:
+        if (found := self._find(top)) is None:
+            return top
+        # As in Python itself, a mere folder gives way to an installed package of its name.
+        gives_way = not found.origin and top not in _claims and getattr(_usual_spec(top), "origin", None)
+        return top if gives_way else _claim(top, found, self)
 
     def _find(self, top: str, inner: str = "") -> ModuleSpec | None:
         if top in sys.stdlib_module_names:
@@ -121,13 +130,15 @@ class _Scope:
             if found and found.origin and not (inner and found.submodule_search_locations is None):
                 return found
             if found and not found.origin and inner and PathFinder.find_spec(inner, [str(Path(root, top))]):
-                break
-        else:
-            if inner or not folders:
-                return None
-        namespace = ModuleSpec(top, None, is_package=True)
-        namespace.submodule_search_locations = folders
-        return namespace
+                return _namespace(top, folders)
+        return _namespace(top, folders) if folders and not inner else None
+
+
+def _namespace(name: str, folders: Iterable[str]) -> ModuleSpec:
+    """A package with no `__init__.py`."""
+    namespace = ModuleSpec(name, None, is_package=True)
+    namespace.submodule_search_locations = list(folders)
+    return namespace
 
 
 _scope = cache(_Scope)
@@ -143,20 +154,17 @@ def _claim(top: str, found: ModuleSpec, scope: _Scope) -> str:
         usual = _claims[top][0] if top in _claims else _usual_spec(top)
         is_free = usual is None and top not in sys.modules
         is_same = usual is not None and _places(usual) == _places(found)
-        name = (
-            top
-            if is_free or is_same
-            else f"{top}_{hashlib.sha256(repr(_places(found)).encode()).hexdigest()[:8]}"
-        )
+        suffix = hashlib.sha256(repr(_places(found)).encode()).hexdigest()[:8]
+        name = top if is_free or is_same else f"{top}_{suffix}"
         if name not in sys.modules:
             _claims.setdefault(name, (found, scope))
         return name
 
 
 def _usual_spec(top: str) -> ModuleSpec | None:
-    return (
-        getattr(sys.modules[top], "__spec__", None) if top in sys.modules else importlib.util.find_spec(top)
-    )
+    if top in sys.modules:
+        return getattr(sys.modules[top], "__spec__", None)
+    return importlib.util.find_spec(top)
 
 
 def _places(spec: ModuleSpec) -> list[Path]:
@@ -178,9 +186,7 @@ class _ClaimFinder:
         if not found:
             return None
         if found.origin is None:
-            namespace = ModuleSpec(name, None, is_package=True)
-            namespace.submodule_search_locations = list(found.submodule_search_locations or ())
-            return namespace
+            return _namespace(name, found.submodule_search_locations or ())
         loader = _ScopedLoader(name, found.origin) if found.origin.endswith(".py") else None
         folders = found.submodule_search_locations
         return importlib.util.spec_from_file_location(

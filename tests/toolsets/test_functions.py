@@ -166,3 +166,16 @@ def test_hung_calls_time_out_and_starve_no_later_one():
     finally:
         release.set()
     assert results(run) == ["error: timed out after 0.05 s; the call may have taken effect"] * 60 + ["1"]
+
+
+def test_a_generator_is_run_to_its_end_off_the_event_loop():
+    def plain():
+        yield threading.current_thread().name
+
+    async def waiting():
+        yield 1
+        yield 2
+
+    replies = calling(("plain", {}), ("waiting", {}))
+    agent = agentspec.create_react_agent(provider="scripted", replies=replies, tools=[plain, waiting])
+    assert results(agent.run("hi")) == ['["agentspec-tool"]', "[1, 2]"]

@@ -42,6 +42,13 @@ def test_a_package_at_the_project_root_imports_itself(project, entrypoint, neigh
     assert answer(load(project, entrypoint, "specs")) == str(project.folder)
 
 
+@pytest.mark.parametrize("file", ["calendar.py", "crm.v2.py", "email/main.py"])
+def test_a_file_is_reached_by_its_path_whatever_its_name(project, file):
+    project.write("email/__init__.py", "")
+    project.write(file, "import calendar, email.utils\ndef isleap(): return f'ours: {calendar.isleap(2024)}'")
+    assert answer(load(project, f"./{file}:isleap")) == "ours: True"
+
+
 def test_a_folder_of_tools_beside_the_spec_does_not_hide_the_project_s(project):
     project.write("pyproject.toml", "")
     project.write("specs/tools/near.py", "def who(): return 'near'")
