@@ -1,7 +1,5 @@
 """A spec reduced to what it means, so that two ways to write the same thing compare equal."""
 
-import ast
-import copy
 import os
 from collections.abc import Callable
 from contextlib import suppress
@@ -11,6 +9,7 @@ from typing import Any
 
 from agentspec.core.entrypoints import EntryPoint
 from agentspec.core.errors import Diagnostic, SpecError
+from agentspec.spec.diff.tool_source import ToolSource
 from agentspec.spec.merging import written_name
 from agentspec.spec.nodes import Node
 from agentspec.spec.resolving import Resolver, blamed_on, check_chain
@@ -53,9 +52,8 @@ class Reader:
             meaning.keys.pop("sub_agents", None)
         for reference in spec["sub_agents"].items:
             child = self._sub_agent(reference, [*chain, real])
-            meaning.sub_agents[_unused(str(child.keys.get("name", reference.data)), meaning.sub_agents)] = (
-                child
-            )
+            name = str(child.keys.get("name", reference.data))
+            meaning.sub_agents[_unused(name, meaning.sub_agents)] = child
             meaning.faults += [fault for fault in child.faults if fault not in meaning.faults]
         self._read[real] = meaning
         return meaning
@@ -74,7 +72,7 @@ class Reader:
         for node in nodes:
             keys = dict(node.data) if isinstance(node.data, dict) else {}
             if function := self._function(node["entrypoint"]):
-                keys = _with_source(keys, function)
+                keys = ToolSource(function, self._sources).under(keys)
             name = str(keys.pop("name", written_name(node)))
             tools[_unused(name, tools)] = keys
         return tools
@@ -94,47 +92,3 @@ def _is_shareable(path: Path, repository: Path | None) -> bool:
 
 def _unused(name: str, taken: dict[str, Any]) -> str:
     return f"{name} ({len(taken) + 1})" if name in taken else name
-
-
-def _with_source(keys: dict[str, Any], function: Function) -> dict[str, Any]:
-    """Adds what the function decides because the spec does not."""
-    definition = function.definition
-    options = {key: _as_written(value) for key, value in function.options.items()}
-    # Either of the two can ask for approval.
-    approval = {"requires_approval": True} if options.get("requires_approval") is True else {}
-    keys = options | keys | approval
-    if "description" not in keys and (docstring := ast.get_docstring(definition)):
-        keys["docstring"] = docstring
-    if "parameters" not in keys:
-        keys["signature"] = f"({ast.unparse(definition.args)})"
-        if types := _named_types(function):
-            keys["types"] = types
-    return keys
-
-
-def _as_written(value: Any) -> Any:
-    if isinstance(value, ast.expr):
-        return ast.unparse(value)
-    if isinstance(value, dict):
-        return {str(key): _as_written(inner) for key, inner in value.items()}
-    if isinstance(value, list | tuple):
-        return [_as_written(item) for item in value]
-    return value if isinstance(value, str | int | float | None) else repr(value)
-
-
-def _named_types(function: Function) -> dict[str, str]:
-    """The classes and aliases of its own module that the signature mentions, even indirectly."""
-    types: dict[str, str] = {}
-    pending: list[ast.AST] = [function.definition.args]
-    while pending:
-        for name in (node.id for node in ast.walk(pending.pop()) if isinstance(node, ast.Name)):
-            statement = function.module.bindings.get(name)
-            if isinstance(statement, ast.ClassDef):
-                statement = copy.copy(statement)
-                statement.body = [
-                    inner for inner in statement.body if isinstance(inner, ast.AnnAssign | ast.Assign)
-                ]
-            if name not in types and isinstance(statement, ast.ClassDef | ast.Assign | ast.AnnAssign):
-                types[name] = ast.unparse(statement)
-                pending.append(statement)
-    return types

@@ -8,6 +8,7 @@ from agentspec.core.errors import KeyPath
 ABSENT = object()
 
 _DESTINATION = "a new destination for data"
+_ADDITIONS = {"tools": "a new tool", "mcp_servers": "a new MCP server", "fallbacks": _DESTINATION}
 _CEILINGS = {"maximum", "exclusiveMaximum", "maxLength", "maxItems", "maxProperties"}
 _FLOORS = {"minimum", "exclusiveMinimum", "minLength", "minItems", "minProperties"}
 _ANNOTATIONS = {"description", "title", "examples", "$comment", "$schema", "deprecated", "default"}
@@ -17,18 +18,15 @@ _NAMED_SCHEMAS = {"properties", "patternProperties", "$defs", "definitions"}
 
 def widening(path: KeyPath, old: Any, new: Any) -> str | None:
     match path:
-        case ("tools" | "mcp_servers" | "fallbacks" as key, _) if old is ABSENT:
-            return {"tools": "a new tool", "mcp_servers": "a new MCP server", "fallbacks": _DESTINATION}[
-                str(key)
-            ]
+        case (str(key), _) if key in _ADDITIONS and old is ABSENT:
+            return _ADDITIONS[key]
         case ("fallbacks", _, *inner) if inner:
             return widening(tuple(inner), old, new)
         case ("tools" | "mcp_servers", _, "requires_approval") if new is not True and old is not False:
             return "approval removed"
-        case ("limits", _) | ("max_tokens",) | ("tools" | "mcp_servers", _, "timeout_seconds") if _rises(
-            old, new
-        ):
-            return "a limit removed" if new is ABSENT else "a limit raised"
+        case ("limits", _) | ("max_tokens",) | ("tools" | "mcp_servers", _, "timeout_seconds"):
+            if _rises(old, new):
+                return "a limit removed" if new is ABSENT else "a limit raised"
         case ("prices", *_) if old is ABSENT or _rises(new, old) or new is ABSENT:
             return "the cost limit may allow more"
         case ("provider" | "base_url",) | ("mcp_servers", _, "url") if new != "scripted":
@@ -89,9 +87,9 @@ def _loosens(path: KeyPath, old: Any, new: Any) -> bool:
 
 
 def _parameters(signature: Any) -> Any:
-    """Each with its annotation, but not its default."""
+    """Each with its annotation, and of its default only a call such as `Field(le=10)`."""
     try:
         tree = ast.parse(f"def _{signature}: ...")
     except (SyntaxError, ValueError):
         return signature
-    return [ast.unparse(node) for node in ast.walk(tree) if isinstance(node, ast.arg)]
+    return [ast.unparse(node) for node in ast.walk(tree) if isinstance(node, ast.arg | ast.Call)]

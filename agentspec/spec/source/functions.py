@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from agentspec.spec.source.modules import Module
+from agentspec.spec.source.modules import Module, Roots
 
 _KEEP_THE_SIGNATURE = {"functools.cache", "functools.lru_cache"}
 _TOOL_DECORATOR = "agentspec.tool"
@@ -30,6 +30,8 @@ class Parameter:
 class Function:
     definition: ast.FunctionDef | ast.AsyncFunctionDef
     module: Module
+    # Where its module's imports are looked up.
+    roots: Roots
 
     @cached_property
     def is_plain(self) -> bool:
@@ -41,7 +43,7 @@ class Function:
     def options(self) -> dict[str, Any]:
         """The tool decorator's keywords: each a value, or an `ast.expr` where only running would tell."""
         return {
-            keyword.arg or "**": _literal(keyword.value)
+            keyword.arg or "**": literal(keyword.value)
             for decorator in self.definition.decorator_list
             if isinstance(decorator, ast.Call) and self._full_name(decorator) == _TOOL_DECORATOR
             for keyword in decorator.keywords
@@ -105,7 +107,8 @@ def imported_as(name: str, aliases: list[ast.alias]) -> str:
     return next(alias.name for alias in aliases if (alias.asname or alias.name) == name)
 
 
-def _literal(expression: ast.expr) -> Any:
+def literal(expression: ast.expr) -> Any:
+    """Its value, or the expression itself where only running would tell."""
     try:
         return ast.literal_eval(expression)
     except (ValueError, TypeError):

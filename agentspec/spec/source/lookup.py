@@ -5,20 +5,25 @@ import importlib.util
 import os
 import sys
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import cache
 from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 
 from agentspec.core.entrypoints import EntryPoint, search_roots
 from agentspec.spec.source.functions import Function, imported_as
-from agentspec.spec.source.modules import Module, Unusable
+from agentspec.spec.source.modules import Binding, Module, Roots, Unusable
 from agentspec.spec.wording import closest, did_you_mean, names_in, similar_file
 
 _MAX_HOPS = 30
 _OPAQUE = Module(None)
 _NOT_CALLABLE = (ast.Constant, ast.Dict, ast.List, ast.Tuple, ast.Set, ast.JoinedStr)
+_STANDARD_LIBRARY = Path(ast.__file__).parent
 
-Roots = tuple[Path, ...]
+
+class _NoSuchName(Exception):
+    def __init__(self, name: str, module: Module) -> None:
+        self.name, self.module = name, module
 
 
 class Sources:
@@ -43,17 +48,38 @@ class Sources:
             module = self._named(entry.target, roots)
         if module is None:
             raise Unusable("no-such-module", _no_module(entry, folder, roots))
-        found: Module | Function | None = module
-        for name in entry.attribute.split("."):
+        try:
+            found = self._follow(entry.attribute, module, roots)
+        except _NoSuchName as missing:
+            hint = did_you_mean(missing.name, missing.module.bindings)
+            raise Unusable("no-such-function", f"{entry.target} has no {entry.attribute!r}{hint}") from None
+        match found:
+            case Module():
+                problem = f"{entry.attribute!r} is a module; name a function inside it"
+                raise Unusable("no-such-function", problem)
+            case Binding(statement=ast.FunctionDef() | ast.AsyncFunctionDef() as definition):
+                return Function(definition, found.module, roots)
+            case Binding() if _is_constant(found):
+                raise Unusable("no-such-function", f"{found.name!r} is a constant, not a function")
+        return None
+
+    def own_binding(self, dotted_name: str, module: Module, roots: Roots) -> Binding | None:
+        """Where a name that `module` uses is defined, unless that is in a library."""
+        with suppress(_NoSuchName, Unusable):
+            found = self._follow(dotted_name, module, roots)
+            if isinstance(found, Binding) and not _is_library(found.module):
+                return found
+        return None
+
+    def _follow(self, dotted_name: str, module: Module, roots: Roots) -> Module | Binding | None:
+        found: Module | Binding | None = module
+        for name in dotted_name.split("."):
+            if not isinstance(owner := found, Module):
+                return None
             try:
-                found = self._attribute(found, name, roots, ()) if isinstance(found, Module) else None
+                found = self._attribute(owner, name, roots, ())
             except LookupError:
-                hint = did_you_mean(name, found.bindings) if isinstance(found, Module) else ""
-                raise Unusable(
-                    "no-such-function", f"{entry.target} has no {entry.attribute!r}{hint}"
-                ) from None
-        if isinstance(found, Module):
-            raise Unusable("no-such-function", f"{entry.attribute!r} is a module; name a function inside it")
+                raise _NoSuchName(name, owner) from None
         return found
 
     def _find_named(self, name: str, roots: Roots) -> Module | None:
@@ -99,7 +125,7 @@ class Sources:
 
     def _attribute(
         self, module: Module, name: str, roots: Roots, trail: tuple[tuple[Module, str], ...]
-    ) -> Module | Function | None:
+    ) -> Module | Binding | None:
         """Raises `LookupError` if the module surely has no such name."""
         if (module, name) in trail or len(trail) > _MAX_HOPS:
             return None
@@ -114,22 +140,19 @@ class Sources:
                 # Whether it replaces an earlier definition depends on `__all__`.
                 return None if statement else found
         match statement:
-            case ast.FunctionDef() | ast.AsyncFunctionDef():
-                return Function(statement, module)
             case ast.ImportFrom(names=aliases):
-                return self._attribute(
-                    self._imported(statement, module, roots), imported_as(name, aliases), roots, trail
-                )
+                source = self._imported(statement, module, roots)
+                return self._attribute(source, imported_as(name, aliases), roots, trail)
+            case ast.Import(names=aliases):
+                imported = self._named(next((a.name for a in aliases if a.asname == name), name), roots)
+                return None if imported is _OPAQUE else imported
             case ast.Assign(targets=[ast.Name()], value=ast.Name(id=other)) if other in module.bindings:
                 return self._attribute(module, other, roots, trail)
-            case ast.Assign(targets=[ast.Name()], value=value) if isinstance(value, _NOT_CALLABLE):
-                if not module.may_gain(name):
-                    raise Unusable("no-such-function", f"{name!r} is a constant, not a function")
             case None if not module.may_gain(name):
                 if submodule := self._submodule(module, name):
                     return None if submodule is _OPAQUE else submodule
                 raise LookupError(name)
-        return None
+        return Binding(name, statement, module) if statement else None
 
     def _imported(self, statement: ast.ImportFrom, importer: Module, roots: Roots) -> Module:
         if not statement.level:
@@ -142,6 +165,18 @@ class Sources:
         return self._descend(package, statement.module.split(".") if statement.module else ()) or _OPAQUE
 
 
+def _is_constant(binding: Binding) -> bool:
+    match binding.statement:
+        case ast.Assign(targets=[ast.Name()], value=value):
+            return isinstance(value, _NOT_CALLABLE) and not binding.module.may_gain(binding.name)
+    return False
+
+
+def _is_library(module: Module) -> bool:
+    file = module.file
+    return file is None or "site-packages" in file.parts or file.is_relative_to(_STANDARD_LIBRARY)
+
+
 def _no_module(entry: EntryPoint, folder: Path, roots: Roots) -> str:
     if entry.is_file:
         return f"no file {entry.target!r}{similar_file(folder / entry.target)}"
@@ -152,6 +187,5 @@ def _no_module(entry: EntryPoint, folder: Path, roots: Roots) -> str:
             parts.append(closest(name, filter(str.isidentifier, names)) or "")
         if all(parts) and ".".join(parts) != entry.target:
             return f"no module {entry.target!r}; did you mean {'.'.join(parts)!r}?"
-    return (
-        f"no module {entry.target!r} beside this file, at the project's root or among the installed packages"
-    )
+    places = "beside this file, at the project's root or among the installed packages"
+    return f"no module {entry.target!r} {places}"

@@ -12,6 +12,8 @@ from pathlib import Path
 _DYNAMIC = re.compile(rb"\b(__getattr__|globals\(|locals\(|vars\(\)|exec\(|sys\.modules|__path__)")
 _GLOBAL = re.compile(rb"\bglobal ([\w, ]+)")
 
+Roots = tuple[Path, ...]
+
 
 class Unusable(Exception):
     """It is certain that importing the entry point would fail."""
@@ -37,10 +39,8 @@ class Module:
             with warnings.catch_warnings(action="ignore"):
                 return ast.parse(self._source).body
         except SyntaxError as error:
-            place = f"{self.file.name if self.file else ''}:{error.lineno or 1}"
-            raise Unusable(
-                "import-failed", f"importing it would raise SyntaxError: {error.msg} at {place}"
-            ) from None
+            problem = f"SyntaxError: {error.msg} at {self.file.name if self.file else ''}:{error.lineno or 1}"
+            raise Unusable("import-failed", f"importing it would raise {problem}") from None
         except (OSError, ValueError, RecursionError, MemoryError) as error:
             raise Unusable("import-failed", f"its module cannot be read: {error}") from None
 
@@ -62,10 +62,17 @@ class Module:
         if self.file is None:
             return not self.folders
         in_branch = "*" in self.bindings and self.bindings["*"] not in self.star_imports
-        is_global = any(
-            name.encode() in re.findall(rb"\w+", names) for names in _GLOBAL.findall(self._source)
-        )
-        return in_branch or is_global or bool(_DYNAMIC.search(self._source))
+        globals_named = re.findall(rb"\w+", b" ".join(_GLOBAL.findall(self._source)))
+        return in_branch or name.encode() in globals_named or bool(_DYNAMIC.search(self._source))
+
+
+@dataclass(frozen=True, slots=True)
+class Binding:
+    """The statement that gives a name its value."""
+
+    name: str
+    statement: ast.stmt
+    module: Module
 
 
 def _bound_names(statement: ast.AST) -> Iterator[str]:
