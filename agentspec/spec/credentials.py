@@ -1,6 +1,7 @@
 """Recognising a key that was written into a spec, so as to refuse it and never show it."""
 
 import re
+from itertools import pairwise
 from typing import Any
 
 from agentspec.spec.environment import literal_part
@@ -11,10 +12,17 @@ _NAME = re.compile(
     re.IGNORECASE,
 )
 _VAGUE_NAME = re.compile(r"(^|[-_])(key|sig|signature)$", re.IGNORECASE)
+# Names that end as a key's does: a model's tokens, and switches that take no value.
+_LOOKALIKE_NAME = re.compile(
+    r"(^|[-_])(max|min|bos|eos|pad|stop)[-_]token$|^prompt_cache_key$|^--(no|skip|disable)-", re.IGNORECASE
+)
 _RANDOM = re.compile(r"(?=.*\d)(?=.*[a-zA-Z])[\w+/=%-]{20,}")
 _SCHEME = re.compile(r"^\s*(bearer|basic|token|apikey|api-key)\b", re.IGNORECASE)
 _HARMLESS = re.compile(
-    r"|[01]|true|false|yes|no|on|off|none|null|unused|dummy|\W*|[.~]*/[^./]*[./].*", re.IGNORECASE
+    r"|[01]|true|false|yes|no|on|off|none|null|unused|dummy|oauth2?|\W*"
+    # The path of a file that holds the key.
+    r"|[.~]*/[^./]*[./].*|\S*\.(json|pem|p12|txt|ya?ml)",
+    re.IGNORECASE,
 )
 _KNOWN_KEY = re.compile(
     r"\b(sk-(?=[\w-]{0,60}[\dA-Z])[\w-]{16,}|(gsk|gh[pousr]|github_pat|hf)_\w{20,}|AIza[\w-]{30,}|xox[abp]-[\w-]{10,}"
@@ -36,13 +44,15 @@ def is_secret_name(name: str) -> bool:
 
 def is_secret(name: str, value: str) -> bool:
     """Whether a header, variable or option of this name has a key as its value, and not a `${VAR}`."""
-    literal = _SCHEME.sub("", literal_part(value, {})).strip()
+    if _LOOKALIKE_NAME.search(name):
+        return False
+    literal = _SCHEME.sub("", literal_part(value, {}))
     if _NAME.search(name):
         if "${" in value:
-            # What stands around a reference, as in `session=${ID}`, is no key.
-            literal = literal.rpartition("=")[2]
-        return not _HARMLESS.fullmatch(literal)
-    return bool(_VAGUE_NAME.search(name) and _RANDOM.fullmatch(literal))
+            # What leads up to a reference is no key: `session=${ID}`, `Bot ${TOKEN}`, `user:${PASSWORD}`.
+            literal = re.split("[=: ]", literal)[-1]
+        return not _HARMLESS.fullmatch(literal.strip())
+    return bool(_VAGUE_NAME.search(name) and _RANDOM.fullmatch(literal.strip()))
 
 
 def holds_secret(text: str) -> bool:
@@ -83,10 +93,8 @@ def starred(text: str, spans: list[tuple[int, int]]) -> str:
 
 def named_arguments(arguments: list[Any]) -> list[str]:
     """For each of a program's arguments, the option that it is the value of, or nothing."""
-    options = [
-        text if isinstance(text, str) and re.fullmatch(r"--[\w-]+", text) else "" for text in arguments
-    ]
-    return ["" if own else before for before, own in zip(["", *options], options, strict=False)]
+    options = [text if re.fullmatch(r"--[\w-]+", text) else "" for text in map(str, arguments)]
+    return ["" if own else before for before, own in pairwise(["", *options])]
 
 
 def gives_away(name: str, text: str) -> bool:

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import starmap
 from pathlib import Path
 
 from agentspec.core.errors import InputError, SpecError
@@ -16,21 +17,15 @@ from agentspec.spec.resolving import SPEC
 _HEAD_BYTES = 2**18
 _YAML = re.compile(r".*?(?P<role>\.test|(^|\.)messages)?\.ya?ml", re.IGNORECASE)
 _SKIPPED_FOLDERS = {"recordings", "node_modules", "site-packages", "__pycache__"}
-_TOP_KEY = re.compile(r"""^["']?([A-Za-z_][\w-]*)["']?[ \t]*:[ \t]*["']?([\w.-]*)""", re.MULTILINE)
+_TOP_KEY = re.compile(r"""^["']?([A-Za-z_][\w-]*)["']?[ \t]*:[ \t]*["']?([\w.$~/-]*)""", re.MULTILINE)
 _EDITOR_HOOK = re.compile(r"\$schema=\S*agentspec")
-_FOREIGN_KEYS = {
-    "apiVersion",
-    "openapi",
-    "swagger",
-    "services",
-    "service",
-    "jobs",
-    "stages",
-    "Resources",
-    "model_list",
-}
-# Keys of ours that all sorts of files have.
+_FOREIGN_KEYS = {"apiVersion", "openapi", "swagger", "service", "services", "jobs", "stages"}
+_FOREIGN_KEYS |= {"Resources", "model_list"}
+# Keys of ours, and other words for them, that all sorts of files have.
 _COMMON_KEYS = {"name", "description", "version", "variables"}
+_COMMON_KEYS |= {"url", "host", "endpoint", "servers", "retries"}
+# These take a word. With a list or a mapping they are another tool's, as dbt's `models` is.
+_WORD_KEYS = {"provider", "model", "extends"}
 
 
 @dataclass(slots=True)
@@ -55,11 +50,8 @@ def find_specs(paths: Iterable[str | os.PathLike[str]], *, may_be_empty: bool = 
             raise InputError(f"{path}: no such file or folder")
         in_folder = os.path.isdir(path)
         files = [(file, _group(file, found, in_folder)) for file in (_walk(path) if in_folder else [path])]
-        if (
-            in_folder
-            and not may_be_empty
-            and not any(group is found.specs or group is found.fragments for _, group in files)
-        ):
+        has_specs = any(group is found.specs or group is found.fragments for _, group in files)
+        if in_folder and not has_specs and not may_be_empty:
             raise InputError(f"{path}: no specs in this folder ({len(files)} other YAML files)")
         for file, group in files:
             if os.path.lexists(file) and (key := os.path.abspath(file)) not in seen:
@@ -75,9 +67,8 @@ def _walk(top: Path) -> Iterator[Path]:
             continue
         kept = [name for name in folders if not name.startswith(".") and name not in _SKIPPED_FOLDERS]
         folders[:] = sorted(kept)
-        yield from (
-            Path(folder, name) for name in sorted(files) if _YAML.fullmatch(name) and not name.startswith(".")
-        )
+        visible = (name for name in sorted(files) if not name.startswith("."))
+        yield from (Path(folder, name) for name in visible if _YAML.fullmatch(name))
 
 
 def _group(file: Path, found: Found, in_folder: bool) -> list[Path]:
@@ -107,17 +98,27 @@ def _may_be_spec(file: Path) -> bool:
     except SpecError as error:
         # Other tools have tags, several documents and templates. Otherwise broken, it could be a spec.
         return error.diagnostics[0].message.startswith("not valid YAML") and not re.search("{[{%]", text)
-    return isinstance(data, dict) and _mostly_ours({key: str(value)[:100] for key, value in data.items()})
+    if not isinstance(data, dict):
+        return False
+    return _mostly_ours({key: value if isinstance(value, str) else "" for key, value in data.items()})
 
 
 def _mostly_ours(keys: dict[str, str]) -> bool:
+    """`keys` has the start of each value that is text."""
     if keys.keys() & _FOREIGN_KEYS or len(keys) > 4 * len(SPEC.fields):
         return False
-    meanings = [meant_key(key, SPEC, 0.8) for key in keys if not key.startswith("x-")]
-    ours = [key for key in meanings if key]
+    written = [key for key in keys if not key.startswith("x-")]
+    meanings = {key: meant for key in written if (meant := meant_key(key, SPEC, 0.8))}
+    if {"provider", "model", "instructions"} <= set(meanings.values()):
+        return True
+
+    def is_telling(key: str, meant: str) -> bool:
+        if {key, meant} & _COMMON_KEYS or (meant in _WORD_KEYS and not keys[key]):
+            return False
+        # Another tool's word for one of our keys is no evidence by itself.
+        return key == meant or len(meanings) > 1
+
+    ours, others = len(meanings), len(written) - len(meanings)
     names_a_model = keys.get("model", "").startswith(("claude-", "gpt-"))
-    # Another tool's word for one of our keys is no evidence by itself.
-    telling = {key for key in ours if key in keys or len(ours) > 1} - _COMMON_KEYS
-    return {"provider", "model", "instructions"} <= set(ours) or (
-        bool(telling) and 2 * len(ours) + names_a_model > len(meanings)
-    )
+    is_majority = ours >= others if names_a_model else ours > others
+    return is_majority and any(starmap(is_telling, meanings.items()))

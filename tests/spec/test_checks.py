@@ -97,14 +97,26 @@ def test_what_only_resembles_a_key_passes(codes):
           Authorization: Bearer ${TOKEN}
           Cookie: session=${SESSION}
           Idempotency-Key: nightly
-        extra_body: {prompt_cache_key: support, max_tokens: 5}
+          X-Auth: DeepL-Auth-Key ${KEY}
+        extra_body: {prompt_cache_key: support-agent-2027-01-v3, max_tokens: 5, eos_token: <|end|>}
         mcp_servers:
           a:
             command: x
             args: [--no-auth, --port, 8080, --token-file, token.txt, task-management-server-2027]
             env: {USE_AUTH: true, GOOGLE_APPLICATION_CREDENTIALS: ./keys/a.json, TOKEN_LIMIT: 5000}
+          b:
+            command: x
+            args: [--no-auth, data, --credentials, keys/a.json, --header, "Authorization: Bot ${TOKEN}"]
+            env: {JIRA_AUTH: "bot@example.com:${TOKEN}", AUTH: oauth, MAX_TOKEN: 4000}
     """
     assert codes(text) == []
+
+
+@pytest.mark.parametrize("value", ["Bot ${TOKEN:-MARKER}", "${NAME}:MARKER", "Bot MARKER"])
+def test_a_key_beside_a_reference_is_still_refused(faults, value):
+    found = faults(f"headers:\n  Authorization: {value}")
+    assert [fault.code for fault in found] == ["secret-in-spec"]
+    assert "MARKER" not in repr(found)
 
 
 @pytest.mark.parametrize(
