@@ -13,6 +13,7 @@ _COMPOSING = {"$ref", "allOf", "anyOf", "oneOf", "if", "dependentSchemas", "patt
 _OPENING = {"additionalProperties", "unevaluatedProperties"}
 _DIALECT = "https://json-schema.org/draft/2020-12/schema"
 _ECHOED_CHARS = 1000
+_SCALARS = {str, int, float, bool, type(None)}
 
 
 class ArgumentError(InputError):
@@ -100,5 +101,5 @@ def _copied(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _copied(member) for key, member in value.items()}
     if isinstance(value, list):
-        return [_copied(member) if isinstance(member, (dict, list)) else member for member in value]
+        return list(value if _SCALARS.issuperset(map(type, value)) else map(_copied, value))
     return value
