@@ -34,10 +34,12 @@ def _one_line(text: str) -> str:
 def _values(change: Change, show: Callable[[str], str]) -> str:
     if change.lines:
         return ""
-    values = {"added": [change.new], "removed": [change.old], "changed": [change.old, change.new]}[
-        change.kind
-    ]
-    return f": {' → '.join(show(_value(value)) for value in values)}"
+    old, new = (show(_value(value)) for value in (change.old, change.new))
+    return {"added": f": {new}", "removed": f": {old}", "changed": f": {old} → {new}"}[change.kind]
+
+
+def _status(diff: SpecDiff) -> str:
+    return "" if diff.status == "changed" else f" ({diff.status})"
 
 
 def _summary(diffs: Sequence[SpecDiff]) -> str:
@@ -45,22 +47,20 @@ def _summary(diffs: Sequence[SpecDiff]) -> str:
     return f"{counted(len(diffs), 'spec')} changed, with {counted(widening, 'widening change')}."
 
 
+def _text_lines(diff: SpecDiff) -> Iterator[str]:
+    yield style(_one_line(diff.file), bold=True) + _status(diff)
+    if diff.note:
+        yield f"  note: {_one_line(diff.note)}"
+    for change in diff.changes:
+        sign = _SIGNS[change.kind]
+        mark = style(f"  [widens: {change.widens}]", fg="red", bold=True) if change.widens else ""
+        yield f"  {style(sign, fg=_COLOURS[sign])} {_one_line(change.key)}{_values(change, str)}{mark}"
+        yield from (f"      {style(printable(line), fg=_COLOURS.get(line[0]))}" for line in change.lines)
+
+
 def _text(diffs: Sequence[SpecDiff]) -> str:
-    lines = []
-    for diff in diffs:
-        lines.append(
-            style(_one_line(diff.file), bold=True) + ("" if diff.status == "changed" else f" ({diff.status})")
-        )
-        lines += [f"  note: {_one_line(diff.note)}"] if diff.note else []
-        for change in diff.changes:
-            sign = _SIGNS[change.kind]
-            mark = style(f"  [widens: {change.widens}]", fg="red", bold=True) if change.widens else ""
-            lines.append(
-                f"  {style(sign, fg=_COLOURS[sign])} {_one_line(change.key)}{_values(change, str)}{mark}"
-            )
-            lines += [f"      {style(printable(line), fg=_COLOURS.get(line[0]))}" for line in change.lines]
-        lines.append("")
-    return "\n".join([*lines, _summary(diffs)]) if diffs else _NOTHING
+    sections = ["\n".join(_text_lines(diff)) for diff in diffs]
+    return "\n\n".join([*sections, _summary(diffs)]) if diffs else _NOTHING
 
 
 def _ticks(text: str, at_least: int) -> str:
@@ -77,7 +77,7 @@ def _code(text: str) -> str:
 def _markdown_blocks(diffs: Sequence[SpecDiff]) -> Iterator[str]:
     """Widening changes come first, so they are the last to be cut."""
     for diff in sorted(diffs, key=lambda diff: not diff.widens):
-        yield f"\n### {_code(diff.file)}{'' if diff.status == 'changed' else f' ({diff.status})'}\n"
+        yield f"\n### {_code(diff.file)}{_status(diff)}\n"
         if diff.note:
             yield f"- Note: {_code(diff.note)}"
         for change in sorted(diff.changes, key=lambda change: not change.widens):

@@ -3,7 +3,6 @@
 import json
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 from agentspec.cli.terminal import out, printable, style
 from agentspec.core.errors import Diagnostic
@@ -30,14 +29,10 @@ def _json(diagnostics: Sequence[Diagnostic]) -> None:
 def _github(diagnostics: Sequence[Diagnostic]) -> None:
     # GitHub places an annotation by its path from the repository's root, wherever the step runs.
     root = os.environ.get("GITHUB_WORKSPACE", ".")
-    for diagnostic in diagnostics:
-        found = replace(diagnostic, file=os.path.relpath(diagnostic.file, root).replace(os.sep, "/"))
-        place = (
-            f",line={found.line},col={found.column},endColumn={found.column + found.width}"
-            if found.line
-            else ""
-        )
-        properties = f"file={found.file.translate(_IN_PROPERTY)}{place},title={found.code}"
+    for found in diagnostics:
+        file = os.path.relpath(found.file, root).replace(os.sep, "/").translate(_IN_PROPERTY)
+        place = f",line={found.line},col={found.column},endColumn={found.column + found.width}"
+        properties = f"file={file}{place if found.line else ''},title={found.code}"
         out(printable(f"::{found.severity} {properties}::{found.message.translate(_IN_MESSAGE)}"))
 
 

@@ -21,10 +21,8 @@ def command(folder: Path) -> None:
     """Write a starter project into DIR (by default, the current folder). Overwrites nothing."""
     contents = {folder / name: (_STARTER / name).read_bytes() for name in _FILES}
     contents[folder / "agentspec.schema.json"] = f"{json.dumps(editor_schema(), indent=2)}\n".encode()
-    if existing := [path.name for path in contents if os.path.lexists(path)]:
-        raise InputError(
-            f"{folder} already has {', '.join(existing)}; nothing was written. Name another folder"
-        )
+    if existing := ", ".join(path.name for path in contents if os.path.lexists(path)):
+        raise InputError(f"{folder} already has {existing}; nothing was written. Name another folder")
     try:
         folder.mkdir(parents=True, exist_ok=True)
         for path, content in contents.items():

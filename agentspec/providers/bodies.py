@@ -25,12 +25,10 @@ class Bodies:
 
     def build(self, request: Request, settings: Json) -> bytes:
         own = {key: value for key, value in settings.items() if key not in ("tools", self._wire.history_key)}
-        opening = b'%b%b,"%b":[' % (
-            to_bytes(own)[:-1],
-            self._encoded_tools(request),
-            self._wire.history_key.encode(),
-        )
-        return b"".join((opening, *self._encoded_history(request), b"]}"))
+        # The object is left open, for the parts that are already encoded.
+        opening = to_bytes(own).removesuffix(b"}") + self._encoded_tools(request)
+        history_key = f',"{self._wire.history_key}":['.encode()
+        return b"".join((opening, history_key, *self._encoded_history(request), b"]}"))
 
     def forget_reasoning(self, request: Request) -> bool:
         """Send the conversation so far without its reasoning from now on. False if that changes nothing."""
@@ -56,7 +54,8 @@ class Bodies:
         if history.messages < history.stale_reasoning:
             new = [_without_reasoning(message) for message in new]
         if entries := list(self._wire.encode_history(new, None if history.messages else request)):
-            history.chunks.append(b"," * bool(history.chunks) + to_bytes(entries)[1:-1])
+            separator = b"," if history.chunks else b""
+            history.chunks.append(separator + to_bytes(entries)[1:-1])
         history.messages = len(request.messages)
         return history.chunks
 

@@ -5,7 +5,7 @@ from itertools import takewhile
 from typing import Any
 
 from agentspec.core.jsontext import Json
-from agentspec.core.messages import Message, Part, assistant_message, legal_name, text_of, tool_call
+from agentspec.core.messages import Message, Part, assistant_message, text_of, tool_call
 from agentspec.core.provider import Ending, Reply, Request
 from agentspec.core.stats import Usage
 from agentspec.core.tool import Tool
@@ -23,7 +23,7 @@ _ENDINGS: dict[str, tuple[Ending, str]] = {
     **dict.fromkeys(("eos", "eos_token", "end_turn", "stop_sequence"), ("done", "")),
     **dict.fromkeys(("length", "max_tokens"), wire.TRUNCATED),
     "model_length": wire.WINDOW_FULL,
-    "content_filter": wire.refused("a content filter stopped the reply."),
+    "content_filter": wire.FILTERED,
 }
 
 
@@ -45,10 +45,8 @@ class ChatWire(wire.Wire):
         }
 
     def encode_tool(self, tool: Tool) -> Json:
-        schema, is_plain = (
-            tool.schema.parameters,
-            self.endpoint.is_openai_model or self.endpoint.preset.plain_tools,
-        )
+        schema = tool.schema.parameters
+        is_plain = self.endpoint.is_openai_model or self.endpoint.preset.plain_tools
         parameters = openai_parameters(schema) if is_plain else object_at_root(schema, flatten=False)
         return {"type": "function", "function": {**tool.definition, "parameters": parameters}}
 
@@ -101,10 +99,7 @@ class ChatWire(wire.Wire):
             # A server takes back any id that it made itself, and some keep state in theirs.
             is_own = isinstance(extras, dict) and extras.get("id") == call["id"]
             call_id = ids[call["id"]] = call["id"] if is_own else self.legal_id(call["id"])
-            function = {
-                "name": legal_name(call["function"]["name"]),
-                "arguments": wire.sendable_arguments(call),
-            }
+            function = wire.sendable_function(call)
             encoded = {"id": call_id, "type": "function", "function": function, **_reasoning(extras)}
             turn.setdefault("tool_calls", []).append(encoded)
         return turn
@@ -144,9 +139,8 @@ def _reasoning(fields: Any) -> Json:
 def _result_text(result: Message) -> str:
     content = result["content"]
     if isinstance(content, list):
-        return "\n\n".join(
-            part.get("text", f"[{part['type']} left out: results are text here]") for part in content
-        )
+        texts = (part.get("text", f"[{part['type']} left out: results are text here]") for part in content)
+        return "\n\n".join(texts)
     return content or wire.EMPTY
 
 

@@ -33,6 +33,10 @@ class _Call:
         opens_object = arguments.startswith("{") if arguments else not call_id
         return opens_object and bool(self.arguments) and self.arguments[-1].rstrip().endswith("}")
 
+    def whole(self) -> Json:
+        function = {"name": self.name, "arguments": "".join(self.arguments)}
+        return {**self.extras, "id": self.id, "function": function}
+
 
 class ChatStream:
     def __init__(self, on_text: Callable[[str], None]) -> None:
@@ -107,14 +111,7 @@ class ChatStream:
         if not (self._finish_reason or (saw_done_marker and (has_output or self._extras))):
             return None
         message = {**self._extras, **{key: "".join(pieces) for key, pieces in self._texts.items()}}
-        message["tool_calls"] = [
-            {
-                **call.extras,
-                "id": call.id,
-                "function": {"name": call.name, "arguments": "".join(call.arguments)},
-            }
-            for call in self._calls
-        ]
+        message["tool_calls"] = [call.whole() for call in self._calls]
         return {"choices": [{"message": message, "finish_reason": self._finish_reason}], "usage": self._usage}
 
 

@@ -3,7 +3,7 @@
 import importlib
 import os
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any
@@ -23,12 +23,12 @@ _HEADER_VALUE = re.compile(r"[\t -~]*")
 class Connection:
     def __init__(self, endpoint: Endpoint, secrets: Secrets, *, many_requests: bool) -> None:
         name = "anthropic" if endpoint.provider == "anthropic" else "openai"
-        self._sdk, self._prefix, self._secrets = importlib.import_module(name), name.upper(), secrets
+        self._sdk, self._secrets, prefix = importlib.import_module(name), secrets, name.upper()
         # How the HTTP client and the SDK report a reply that breaks off.
         self.read_errors = (httpx2.HTTPError, OSError, self._sdk.APIConnectionError)
-        key, headers = self._read_key(endpoint), {k: v.strip() for k, v in endpoint.headers.items()}
-        ambient = self._ambient_headers()
-        url = urlsplit(endpoint.own_url or os.environ.get(f"{self._prefix}_BASE_URL", "").strip())
+        key, headers = _read_key(endpoint), {k: v.strip() for k, v in endpoint.headers.items()}
+        ambient = _ambient_headers(f"{prefix}_CUSTOM_HEADERS")
+        url = urlsplit(endpoint.own_url or os.environ.get(f"{prefix}_BASE_URL", "").strip())
         for values in ({"key": key, "password": unquote(url.password or "")}, headers, ambient):
             secrets.add(values)
         query = dict(httpx2.QueryParams(url.query))
@@ -46,14 +46,16 @@ class Connection:
         )
         # A profile's or a federated token expires, and only the SDK knows how to renew it.
         self._renews_token = bool(getattr(self._client, "credentials", None))
-        self._headers: dict[str, Any] = {}
-        if endpoint.own_url:
-            unwanted = [*ambient, "OpenAI-Organization", "OpenAI-Project"]
-            self._headers = {header.lower(): self._sdk.omit for header in unwanted}
-            self._headers["authorization"] = f"Bearer {key}" if key else self._sdk.omit
-        elif not key and not self._has_other_credentials():
+        if not (endpoint.own_url or key or self._has_other_credentials()):
             raise InputError(f"{endpoint.label} needs a key; set {endpoint.key_variable}")
+        self._headers = self._only_own_key(key, ambient) if endpoint.own_url else {}
         self._headers |= {header.lower(): value for header, value in headers.items()}
+
+    def _only_own_key(self, key: str, ambient: Iterable[str]) -> dict[str, Any]:
+        """Headers that keep the SDK from sending what its own variables hold."""
+        unwanted = [*ambient, "OpenAI-Organization", "OpenAI-Project"]
+        headers = {header.lower(): self._sdk.omit for header in unwanted}
+        return {**headers, "authorization": f"Bearer {key}" if key else self._sdk.omit}
 
     def _new_client(self, name: str, **options: Any) -> Any:
         options |= {"max_retries": 0, "http_client": self._http}
@@ -64,21 +66,6 @@ class Connection:
             return self._sdk.AsyncAnthropic(**options, open_telemetry=False)
         except self._sdk.AnthropicError as error:
             raise InputError(f"cannot use Anthropic's credentials: {error}") from None
-
-    @staticmethod
-    def _read_key(endpoint: Endpoint) -> str:
-        key = os.environ.get(endpoint.key_variable or "", "").strip()
-        if endpoint.api_key_env and not key:
-            raise InputError(
-                f"{endpoint.label} needs a key; set {endpoint.api_key_env}, which api_key_env names"
-            )
-        return key
-
-    def _ambient_headers(self) -> dict[str, str]:
-        lines = (
-            line.partition(":") for line in os.environ.get(f"{self._prefix}_CUSTOM_HEADERS", "").split("\n")
-        )
-        return {name.strip(): value for name, colon, value in lines if colon}
 
     def _has_other_credentials(self) -> bool:
         """Anthropic's SDK also takes a bearer token, a profile or a federated identity."""
@@ -100,7 +87,9 @@ class Connection:
             response = error.response
             self._secrets.add({"token": response.request.headers.get("authorization", "")})
         except Exception as error:
-            raise WireFailure.transient(f"cannot reach {self._address} ({describe(_root(error))})") from None
+            # The SDKs say only "Connection error"; the reason is in the cause.
+            reason = describe(error.__cause__ or error)
+            raise WireFailure.transient(f"cannot reach {self._address} ({reason})") from None
         if response.status_code == 401 and self._renews_token and not again:
             # The SDK has dropped the refused token, and sends a new one.
             return await self.post(path, body, headers, again=True)
@@ -137,12 +126,19 @@ async def connect(endpoint: Endpoint, secrets: Secrets, *, many_requests: bool) 
         await connection.close()
 
 
+def _read_key(endpoint: Endpoint) -> str:
+    key = os.environ.get(endpoint.key_variable or "", "").strip()
+    if endpoint.api_key_env and not key:
+        raise InputError(f"{endpoint.label} needs a key; set {endpoint.api_key_env}, which api_key_env names")
+    return key
+
+
+def _ambient_headers(variable: str) -> dict[str, str]:
+    lines = (line.partition(":") for line in os.environ.get(variable, "").split("\n"))
+    return {name.strip(): value for name, colon, value in lines if colon}
+
+
 def _check_header_values(values: dict[str, str]) -> None:
     for name, value in values.items():
         if not _HEADER_VALUE.fullmatch(value):
             raise InputError(f"{name} holds a line break or a non-ASCII character, which no HTTP header can")
-
-
-def _root(error: BaseException) -> BaseException:
-    """The SDKs say only "Connection error"; the reason is in the cause."""
-    return error.__cause__ or error

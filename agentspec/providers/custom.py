@@ -47,15 +47,15 @@ class CustomProvider(Protocol):
 
 def custom(provider: CustomProvider, config: ProviderConfig, secrets: Secrets) -> Provider:
     async def complete(request: Request) -> Reply:
-        system: list[Message] = (
-            [{"role": "system", "content": request.instructions}] if request.instructions else []
-        )
+        # Copies, so that a provider that edits its input does not edit the record.
+        messages = copy.deepcopy(list(request.messages))
+        if request.instructions:
+            messages.insert(0, {"role": "system", "content": request.instructions})
         tools = [tool.definition for tool in request.tools.values()]
         cap = request.capped(config.max_tokens)
         settings = replace(config, max_tokens=cap, tools=tools, output_schema=request.output_schema)
         try:
-            # Copies, so that a provider that edits its input does not edit the record.
-            answer = await call_any(provider.run, system + copy.deepcopy(list(request.messages)), settings)
+            answer = await call_any(provider.run, messages, settings)
         except (Exception, SystemExit) as error:
             is_transient = isinstance(error, ConnectionError | TimeoutError)
             problem = secrets.hide(f"Provider {provider.name!r} raised {describe(error)}")
@@ -63,9 +63,8 @@ def custom(provider: CustomProvider, config: ProviderConfig, secrets: Secrets) -
         try:
             return _read_answer(answer)
         except (MessageError, TypeError, ValueError) as error:
-            raise ProviderError(
-                "rejected", f"Provider {provider.name!r} gave an unusable reply: {error}."
-            ) from None
+            problem = f"Provider {provider.name!r} gave an unusable reply: {error}."
+            raise ProviderError("rejected", problem) from None
 
     return complete
 

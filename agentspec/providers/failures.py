@@ -78,9 +78,8 @@ class WireFailure(Exception):
             return "unknown_model"
         if self.status == 429:
             return "rate_limit"
-        may_pass = (
-            self.status in (408, 409) or self.status >= 500 or self.headers.get("x-should-retry") == "true"
-        )
+        is_invited = self.headers.get("x-should-retry") == "true"
+        may_pass = is_invited or self.status in (408, 409) or self.status >= 500
         return "unavailable" if may_pass else "rejected"
 
     def explained(self, endpoint: Endpoint, secrets: Secrets) -> Stop:
@@ -88,9 +87,8 @@ class WireFailure(Exception):
         if len(message) > _MAX_MESSAGE_CHARS:
             message = f"{message[:_MAX_MESSAGE_CHARS]}…"
         verb = f"answered {self.http_status}" if self.http_status else "gave no usable reply"
-        sentence = (
-            f"{endpoint.label} {verb}: {message or 'no reason given'}. {self._advice(endpoint)}".strip()
-        )
+        problem = f"{endpoint.label} {verb}: {message or 'no reason given'}."
+        sentence = f"{problem} {self._advice(endpoint)}".strip()
         if self.code == "content_filter":
             return Stop("refused", sentence)
         kind = LastingError if self.headers.get("x-should-retry") == "false" else ProviderError
@@ -148,8 +146,10 @@ def _message(error: Json) -> str:
 def _implied_status(error: Json) -> int:
     for key in ("status_code", "code", "type"):
         value = str(error.get(key))
-        if status := int(value) if re.fullmatch(r"[45]\d\d", value) else _STATUS_OF_TYPE.get(value):
-            return status
+        if re.fullmatch(r"[45]\d\d", value):
+            return int(value)
+        if value in _STATUS_OF_TYPE:
+            return _STATUS_OF_TYPE[value]
     return 503 if "overloaded" in str(error.get("message")).lower() else 400
 
 

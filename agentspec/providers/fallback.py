@@ -20,18 +20,16 @@ def with_fallbacks(models: Sequence[tuple[str, Provider]]) -> Provider:
             label, provider = models[place]
             try:
                 return await provider(request)
-            except (ProviderError, InputError) as raised:
+            except ProviderError as raised:
+                error = raised
+            except InputError as raised:
                 # Only here does a fallback's missing key come to light.
-                error = (
-                    raised
-                    if isinstance(raised, ProviderError)
-                    else ProviderError("unavailable", f"{raised}.")
-                )
-                if place + 1 == len(models) or error.failure not in _UNAVAILABLE:
-                    raise error from None
-                successor = models[place + 1][0]
-                session.memo[complete] = place + 1
-                session.run.fallbacks.append({"from": label, "to": successor, "reason": error.reason})
-                session.report(Fallback(label, successor, error.reason))
+                error = ProviderError("unavailable", f"{raised}.")
+            if place + 1 == len(models) or error.failure not in _UNAVAILABLE:
+                raise error
+            successor = models[place + 1][0]
+            session.memo[complete] = place + 1
+            session.run.fallbacks.append({"from": label, "to": successor, "reason": error.reason})
+            session.report(Fallback(label, successor, error.reason))
 
     return complete

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 
 from agentspec.core.jsontext import Json, parse
-from agentspec.core.messages import Message, Part, ToolCall, assistant_message, legal_name, text_of, tool_call
+from agentspec.core.messages import Message, Part, ToolCall, assistant_message, text_of, tool_call
 from agentspec.core.parts import split_data_url
 from agentspec.core.provider import Ending, Reply, Request
 from agentspec.core.stats import Usage
@@ -17,6 +17,7 @@ DEFAULT_MAX_TOKENS = 16_000
 
 # The current version has no temperature for any model.
 _VERSION_WITH_TEMPERATURE = "2023-06-01"
+_CALL_FIELDS = {"type", "id", "name", "input"}
 _CACHE = {"type": "ephemeral"}
 _ENDINGS: dict[str | None, tuple[Ending, str]] = {
     **dict.fromkeys(("end_turn", "stop_sequence", "tool_use", "", None), ("done", "")),
@@ -90,11 +91,6 @@ class MessagesWire(wire.Wire):
 
     def settings(self, request: Request, *, stream: bool, native_output: bool) -> Json:
         endpoint = self.endpoint
-        prompts = [request.instructions, *(text_of(m) for m in request.messages if m["role"] == "system")]
-        system: list[Json] = [{"type": "text", "text": text} for text in prompts if text and text.strip()]
-        marks_instructions = system and request.instructions and endpoint.cache_instructions
-        if marks_instructions:
-            system[0]["cache_control"] = _CACHE
         schema = native_output and request.output_schema and anthropic_output_schema(request.output_schema)
         output = {
             "effort": endpoint.effort,
@@ -102,12 +98,18 @@ class MessagesWire(wire.Wire):
         }
         return {
             "max_tokens": request.capped(endpoint.max_tokens or DEFAULT_MAX_TOKENS),
-            "system": system
-            if marks_instructions
-            else "\n\n".join(block["text"] for block in system) or None,
+            "system": self._system(request),
             "output_config": wire.without_nones(output) or None,
             "cache_control": _CACHE if endpoint.cache_history else None,
         }
+
+    def _system(self, request: Request) -> str | list[Json] | None:
+        prompts = [request.instructions, *(text_of(m) for m in request.messages if m["role"] == "system")]
+        texts = [text for text in prompts if text and text.strip()]
+        if not (texts and request.instructions and self.endpoint.cache_instructions):
+            return "\n\n".join(texts) or None
+        first, *rest = ({"type": "text", "text": text} for text in texts)
+        return [{**first, "cache_control": _CACHE}, *rest]
 
     def headers(self, settings: Json) -> dict[str, str]:
         is_older = settings.keys() & {"temperature", "top_p", "top_k"}
@@ -175,8 +177,8 @@ class MessagesWire(wire.Wire):
         return kept if any("thinking" not in block["type"] for block in kept) else []
 
     def _tool_use(self, call: ToolCall) -> Json:
-        name, arguments = legal_name(call["function"]["name"]), parse(wire.sendable_arguments(call))
-        return {"id": self.legal_id(call["id"]), "name": name, "input": arguments}
+        sent = wire.sendable_function(call)
+        return {"id": self.legal_id(call["id"]), "name": sent["name"], "input": parse(sent["arguments"])}
 
     def stream_reader(self, on_text: Callable[[str], None]) -> wire.StreamReader:
         return _Stream(on_text)
@@ -184,13 +186,8 @@ class MessagesWire(wire.Wire):
     def read(self, body: Json) -> Reply:
         blocks, stop = body["content"], body.get("stop_reason")
         calls = [tool_call(b.get("id"), b["name"], b.get("input")) for b in blocks if b["type"] == "tool_use"]
-        is_plain = all(
-            b.keys() <= {"type", "text"} or b.keys() == {"type", "id", "name", "input"} for b in blocks
-        )
-        kinds = [block["type"] for block in blocks]
-        # The raw form is kept unless the text and the calls say it all.
-        is_plain &= set(kinds[:1]) <= {"text", "tool_use"} and set(kinds[1:]) <= {"tool_use"}
-        message = assistant_message(_text(blocks), calls, None if is_plain else self.provider_data(blocks))
+        data = None if _is_plain(blocks) else self.provider_data(blocks)
+        message = assistant_message(_text(blocks), calls, data)
         if stop == "refusal":
             ending = wire.refused((body.get("stop_details") or {}).get("explanation"))
         else:
@@ -200,6 +197,13 @@ class MessagesWire(wire.Wire):
 
 def _text(blocks: list[Json]) -> str:
     return "".join(block["text"] for block in blocks if block["type"] == "text")
+
+
+def _is_plain(blocks: list[Json]) -> bool:
+    """Whether the text and the calls say it all, so that the raw form need not be kept."""
+    has_text = blocks and blocks[0]["type"] == "text" and blocks[0].keys() <= {"type", "text"}
+    calls = blocks[1:] if has_text else blocks
+    return all(call["type"] == "tool_use" and call.keys() == _CALL_FIELDS for call in calls)
 
 
 def _is_valid(block: Json) -> bool:
@@ -212,6 +216,5 @@ def _usage(usage: Json | None) -> Usage | None:
     if not usage:
         return None
     read, written = (wire.count(usage, f"cache_{kind}_input_tokens") for kind in ("read", "creation"))
-    return Usage(
-        wire.count(usage, "input_tokens") + read + written, wire.count(usage, "output_tokens"), read, written
-    )
+    sent = wire.count(usage, "input_tokens") + read + written
+    return Usage(sent, wire.count(usage, "output_tokens"), read, written)

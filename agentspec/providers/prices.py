@@ -11,10 +11,8 @@ def written_price(input: float, output: float, cached_input: float | None) -> Pr
     cached = input if cached_input is None else cached_input
 
     def price(usage: Usage) -> float:
-        fresh, produced = (
-            usage.input_tokens - usage.cached_tokens,
-            usage.output_tokens + usage.unlisted_tokens,
-        )
+        fresh = usage.input_tokens - usage.cached_tokens
+        produced = usage.output_tokens + usage.unlisted_tokens
         return (fresh * input + usage.cached_tokens * cached + produced * output) / 1e6
 
     return price

@@ -45,10 +45,8 @@ class RemoteModel:
         self._bodies = Bodies(self._wire)
         self._common = {"model": endpoint.model, "temperature": endpoint.sent_temperature}
         # Proxies drop a connection that stays silent for minutes.
-        self._may_be_long = (endpoint.max_tokens or 0) > DEFAULT_MAX_TOKENS or endpoint.effort in (
-            "xhigh",
-            "max",
-        )
+        has_high_cap = (endpoint.max_tokens or 0) > DEFAULT_MAX_TOKENS
+        self._may_be_long = has_high_cap or endpoint.effort in ("xhigh", "max")
         self._refused: set[str] = set()
         self.connection = Resource(partial(connect, endpoint, secrets, many_requests=many_requests))
 
@@ -96,9 +94,8 @@ class RemoteModel:
             raise WireFailure.transient(f"the reply broke off ({describe(error)})") from None
         except (LookupError, TypeError, AttributeError, ValueError) as error:
             shown = describe(error) if body is None else to_text(body)
-            raise WireFailure.unreadable(
-                f"its reply is not in the form of the {self._endpoint.api} API: {shown}"
-            ) from None
+            problem = f"its reply is not in the form of the {self._endpoint.api} API: {shown}"
+            raise WireFailure.unreadable(problem) from None
         reply.streamed, reply.reason = is_stream(response), self._secrets.hide(reply.reason)
         return reply
 

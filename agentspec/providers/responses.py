@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from agentspec.core.jsontext import Json
-from agentspec.core.messages import Message, Part, ToolCall, assistant_message, legal_name, text_of, tool_call
+from agentspec.core.messages import Message, Part, assistant_message, text_of, tool_call
 from agentspec.core.provider import Ending, Reply, Request
 from agentspec.core.stats import Usage
 from agentspec.core.tool import Tool
@@ -75,11 +75,8 @@ class ResponsesWire(wire.Wire):
             case {"type": "text", "text": text}:
                 return {"type": "input_text", "text": text}
             case {"image_url": image}:
-                return {
-                    "type": "input_image",
-                    "image_url": image["url"],
-                    "detail": image.get("detail", "auto"),
-                }
+                detail = image.get("detail", "auto")
+                return {"type": "input_image", "image_url": image["url"], "detail": detail}
             case {"file": {"file_url": url}}:
                 return {"type": "input_file", "file_url": url}
             case {"file": file}:
@@ -95,20 +92,12 @@ class ResponsesWire(wire.Wire):
             # A list of `output_text` parts would need the id and status that only a server gives.
             said = {"type": "message", "role": "assistant", "content": text}
             items = [*([said] if text else []), *({"type": "function_call"} for _ in calls)]
-        fields = map(self._call_fields, calls)
+        fields = ({"call_id": self.legal_id(call["id"]), **wire.sendable_function(call)} for call in calls)
         items = [{**item, **next(fields)} if item["type"] == "function_call" else item for item in items]
         # Reasoning that was cut off before it led to anything is refused.
         while items[-1]["type"] == "reasoning":
             items.pop()
         return items
-
-    def _call_fields(self, call: ToolCall) -> Json:
-        name = legal_name(call["function"]["name"])
-        return {
-            "call_id": self.legal_id(call["id"]),
-            "name": name,
-            "arguments": wire.sendable_arguments(call),
-        }
 
     def stream_reader(self, on_text: Callable[[str], None]) -> wire.StreamReader:
         return _Stream(on_text)
@@ -144,7 +133,7 @@ def _ending(body: Json) -> tuple[Ending, str]:
         case "incomplete", "max_output_tokens":
             return wire.TRUNCATED
         case "incomplete", "content_filter":
-            return wire.refused("a content filter stopped the reply.")
+            return wire.FILTERED
         case status, reason:
             return wire.unexpected(reason or status)
 

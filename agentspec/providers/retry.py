@@ -1,6 +1,5 @@
 """The one layer of retries. The SDKs' own are switched off."""
 
-import itertools
 import random
 from asyncio import sleep
 
@@ -24,22 +23,23 @@ def retry_delay(error: ProviderError, attempt: int) -> float:
     return min(_FIRST_DELAY_SECONDS * 2.0 ** min(attempt, 10), _MAX_BACKOFF_SECONDS) * random.uniform(0.75, 1)
 
 
+def _may_pass(error: ProviderError) -> bool:
+    return error.failure in ("rate_limit", "unavailable") and not isinstance(error, LastingError)
+
+
 def with_retries(provider: Provider, max_retries: int) -> Provider:
     async def complete(request: Request) -> Reply:
-        attempts = itertools.count()
+        attempt = 0
         while True:
             try:
                 return await provider(request)
             except ProviderError as error:
                 request.session.run.stats.errors += 1
-                attempt = next(attempts)
-                may_pass = error.failure in ("rate_limit", "unavailable") and not isinstance(
-                    error, LastingError
-                )
-                if attempt == max_retries or not may_pass:
+                if attempt == max_retries or not _may_pass(error):
                     raise
                 delay = retry_delay(error, attempt)
                 request.session.report(Retry(error.reason, round(delay, 3)))
             await sleep(delay)
+            attempt += 1
 
     return complete

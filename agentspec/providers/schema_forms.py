@@ -9,24 +9,11 @@ from agentspec.core.schemas import local_target
 
 _COMBINERS = ("allOf", "anyOf", "oneOf")
 _SHAPE = {"type", "description", "enum", "const", "required", "$ref"}
-_OPENAI_KEYWORDS = _SHAPE | {
-    "minimum",
-    "maximum",
-    "exclusiveMinimum",
-    "exclusiveMaximum",
-    "minItems",
-    "maxItems",
-}
+_OPENAI_BOUNDS = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "minItems", "maxItems"}
 _FORMATS = ("date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid")
 # A strict schema without these would forbid what the original allows or demands.
-_INDISPENSABLE = {
-    "allOf",
-    "if",
-    "patternProperties",
-    "prefixItems",
-    "dependentSchemas",
-    "unevaluatedProperties",
-}
+_INDISPENSABLE = {"allOf", "if", "patternProperties", "prefixItems"}
+_INDISPENSABLE |= {"dependentSchemas", "unevaluatedProperties"}
 
 
 def object_at_root(schema: Json, *, flatten: bool) -> Json:
@@ -37,21 +24,20 @@ def object_at_root(schema: Json, *, flatten: bool) -> Json:
     if not flatten or not any(key in schema for key in _COMBINERS):
         return plain
     properties, required = dict(plain["properties"]), list(plain.get("required", []))
+    definitions: Json = {key: schema[key] for key in ("$defs", "definitions") if key in schema}
     for combiner in _COMBINERS:
         for branch in plain.pop(combiner, ()):
             if not isinstance(branch, dict):
                 continue
-            definitions: Json = {key: schema[key] for key in ("$defs", "definitions") if key in schema}
             branch = object_at_root({**definitions, **branch}, flatten=True)
-            required += branch.get("required", []) if combiner == "allOf" else []
+            if combiner == "allOf":
+                required += branch.get("required", [])
             for name, inner in branch["properties"].items():
                 earlier = properties.setdefault(name, inner)
                 properties[name] = inner if earlier == inner else {"anyOf": [earlier, inner]}
-    return {
-        **plain,
-        "properties": properties,
-        **({"required": list(dict.fromkeys(required))} if required else {}),
-    }
+    if required:
+        plain["required"] = list(dict.fromkeys(required))
+    return {**plain, "properties": properties}
 
 
 def openai_parameters(schema: Json) -> Json:
@@ -91,7 +77,7 @@ def openai_output_format(schema: Json) -> Json | None:
     if schema.get("type") != "object" or any(key in schema for key in _COMBINERS):
         return None
     try:
-        strict = _Strict(schema, _OPENAI_KEYWORDS, all_required=True).form(schema)
+        strict = _Strict(schema, _SHAPE | _OPENAI_BOUNDS, all_required=True).form(schema)
     except _Inexpressible:
         return {"name": "answer", "schema": schema, "strict": False}
     return {"name": "answer", "schema": strict, "strict": True}
@@ -114,13 +100,12 @@ class _Strict:
             raise _Inexpressible
         if _INDISPENSABLE & schema.keys():
             raise _Inexpressible
+        branches = schema.get("anyOf") or schema.get("oneOf")
+        if "properties" in schema and ("$ref" in schema or branches):
+            raise _Inexpressible
         if "$ref" in schema:
-            if "properties" in schema:
-                raise _Inexpressible
             return self.form(local_target(schema, self._root), depth + 1)
-        if branches := schema.get("anyOf") or schema.get("oneOf"):
-            if "properties" in schema:
-                raise _Inexpressible
+        if branches:
             return {"anyOf": [self.form(branch, depth + 1) for branch in branches]}
         strict = {key: value for key, value in schema.items() if key in self._keywords}
         strict["type"] = schema.get("type") or _type_of_choices(schema)

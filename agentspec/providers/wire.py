@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any, ClassVar, Protocol
 
 from agentspec.core.jsontext import Json
-from agentspec.core.messages import Message, ToolCall, arguments_of, text_of
+from agentspec.core.messages import Message, ToolCall, arguments_of, legal_name, text_of
 from agentspec.core.provider import Ending, Reply, Request
 from agentspec.core.record import Stop
 from agentspec.core.tool import Tool
@@ -22,6 +22,9 @@ WINDOW_FULL: tuple[Ending, str] = ("truncated", "The reply was cut off: the cont
 
 def refused(explanation: Any = None) -> tuple[Ending, str]:
     return "refused", f"The model refused: {explanation}" if explanation else "The model refused to answer."
+
+
+FILTERED = refused("a content filter stopped the reply.")
 
 
 def unexpected(reason: Any) -> tuple[Ending, str]:
@@ -94,14 +97,14 @@ class Wire(ABC):
         return hashlib.sha256(call_id.encode()).hexdigest()[:9]
 
     def cannot_send(self, what: str) -> Stop:
-        return Stop(
-            "failed", f"{self.endpoint.label} cannot be sent {what} over the {self.endpoint.api} API."
-        )
+        endpoint = self.endpoint
+        return Stop("failed", f"{endpoint.label} cannot be sent {what} over the {endpoint.api} API.")
 
 
-def sendable_arguments(call: ToolCall) -> str:
-    """Providers refuse a history whose arguments are not a JSON object. The result has the original."""
-    return call["function"]["arguments"] if isinstance(arguments_of(call), dict) else "{}"
+def sendable_function(call: ToolCall) -> Json:
+    """Providers refuse a history with an illegal name, or with arguments that are not a JSON object."""
+    arguments = call["function"]["arguments"] if isinstance(arguments_of(call), dict) else "{}"
+    return {"name": legal_name(call["function"]["name"]), "arguments": arguments}
 
 
 def count(mapping: Any, key: str) -> int:

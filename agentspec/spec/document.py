@@ -63,9 +63,8 @@ class Document:
         found = self._at(place.line, place.column, code, message, severity, width)
         if code == "secret-in-spec" and place is value:
             # The line alone may not show that this is a key, as when its name stands on the line above.
-            return replace(
-                found, source_line=starred(found.source_line, [(place.column, place.column + width)])
-            )
+            hidden = starred(found.source_line, [(place.column, place.column + width)])
+            return replace(found, source_line=hidden)
         return found
 
     def spelling(self, key_path: KeyPath) -> str | None:

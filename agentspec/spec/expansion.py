@@ -13,16 +13,7 @@ from agentspec.spec.shapes import Shape
 from agentspec.spec.yaml_data import plain_scalar
 
 _ABSENT = object()
-_CONNECTION = {
-    "base_url",
-    "api_key_env",
-    "headers",
-    "extra_body",
-    "api",
-    "stream",
-    "max_retries",
-    "mcp_servers",
-}
+_CONNECTION = {"base_url", "api_key_env", "headers", "extra_body", "api", "stream", "max_retries"}
 
 
 @dataclass(slots=True)
@@ -34,7 +25,8 @@ class Expanded:
 
 
 def only_connects(path: KeyPath) -> bool:
-    return (path[2:] if path[0] == "fallbacks" and len(path) > 2 else path)[0] in _CONNECTION
+    key = path[2] if path[0] == "fallbacks" and len(path) > 2 else path[0]
+    return key in _CONNECTION or key == "mcp_servers"
 
 
 def expanded(spec: Node, shape: Shape, may_be_unset: Callable[[KeyPath], bool]) -> Expanded:
@@ -54,12 +46,9 @@ def expanded(spec: Node, shape: Shape, may_be_unset: Callable[[KeyPath], bool]) 
         if leaf.kind not in ("text", "any") and isinstance(path[-1], str):
             result.data = _replaced(result.data, path, _ABSENT)
         if not may_be_unset(path):
-            result.faults += [
-                node.error(
-                    "unset-variable", f"{name} is not set; set it, or give a default: ${{{name}:-value}}"
-                )
-                for name in unset(text, os.environ)
-            ]
+            for name in unset(text, os.environ):
+                message = f"{name} is not set; set it, or give a default: ${{{name}:-value}}"
+                result.faults.append(node.error("unset-variable", message))
     return result
 
 

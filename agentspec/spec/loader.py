@@ -99,9 +99,8 @@ class Loader:
         found += check_models(node, self._sources)
         found += check_connections(node)
         found += check_variables(node)
-        found += check_tools(
-            node, self._sources, [(reference, child.name) for reference, child in sub_agents]
-        )
+        named = [(reference, child.name) for reference, child in sub_agents]
+        found += check_tools(node, self._sources, named)
         if resolved.partial or not complete:
             found = [diagnostic for diagnostic in found if diagnostic.code not in _INCOMPLETE]
         found = in_order([*found, *(fault for _, child in sub_agents for fault in child.diagnostics)])
@@ -117,9 +116,8 @@ class Loader:
         try:
             return Spec.model_validate(values.data)
         except ValidationError as error:
-            found += [
-                fault for path, fault in located_errors(error, SPEC, node) if path not in values.unknown
-            ]
+            faults = located_errors(error, SPEC, node)
+            found += [fault for path, fault in faults if path not in values.unknown]
             return None
 
     def _check_sub_agents(self, spec: Node, own_file: list[Path]) -> list[tuple[Node, Checked]]:

@@ -1,5 +1,6 @@
 """Laying a spec over its base."""
 
+import re
 from collections.abc import Mapping
 
 from agentspec.spec.nodes import Node
@@ -52,7 +53,7 @@ def written_name(tool: Node) -> str | None:
     if isinstance(name := tool["name"].data, str):
         return name
     entrypoint = tool["entrypoint"].data if isinstance(tool.data, dict) else tool.data
-    return entrypoint.rpartition(":")[2].rpartition(".")[2] if isinstance(entrypoint, str) else None
+    return re.split("[:.]", entrypoint)[-1] if isinstance(entrypoint, str) else None
 
 
 def _merge_tools(base: Node, own: Node, shape: Shape) -> Node:

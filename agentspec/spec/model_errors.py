@@ -3,16 +3,15 @@
 from collections.abc import Iterator, Mapping
 from functools import reduce
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
 from agentspec.core.errors import Diagnostic, KeyPath, dotted
 from agentspec.spec.credentials import is_secret_name
-from agentspec.spec.document import MAX_REPORTED, Document
-from agentspec.spec.nodes import Node, Origin
-from agentspec.spec.shapes import Shape, shape_of
+from agentspec.spec.document import MAX_REPORTED
+from agentspec.spec.nodes import Node
+from agentspec.spec.shapes import Shape
 from agentspec.spec.wording import closest, did_you_mean, shown
 
 # Other tools' names for our keys.
@@ -54,12 +53,6 @@ _TYPES = {
     "model": "a mapping",
 }
 _BOUNDS = {"gt": "more than", "ge": "at least", "lt": "less than", "le": "at most"}
-
-
-def model_diagnostics(error: ValidationError, model: type[BaseModel], document: Document) -> list[Diagnostic]:
-    """For any model that was given `document.data`."""
-    root = Node(document.data, Origin(document, Path()))
-    return [diagnostic for _, diagnostic in located_errors(error, shape_of(model), root)]
 
 
 def located_errors(error: ValidationError, shape: Shape, root: Node) -> Iterator[tuple[KeyPath, Diagnostic]]:
@@ -107,9 +100,8 @@ def _unknown_key(key: str, node: Node, holder: Shape, top: Shape) -> Diagnostic:
     if is_secret_name(key) and "api_key_env" in holder.fields:
         message = "a key must not be written into a spec; name its environment variable with 'api_key_env'"
         return node.error("secret-in-spec", message, at_key=True)
-    return node.error(
-        "unknown-key", f"unknown key {shown(key)}; {_advice(key, node, holder, top)}", at_key=True
-    )
+    message = f"unknown key {shown(key)}; {_advice(key, node, holder, top)}"
+    return node.error("unknown-key", message, at_key=True)
 
 
 def _advice(key: str, node: Node, holder: Shape, top: Shape) -> str:
@@ -136,22 +128,25 @@ def _advice(key: str, node: Node, holder: Shape, top: Shape) -> str:
 def _bad_value(details: list[Mapping[str, Any]], node: Node, path: KeyPath, shape: Shape) -> Diagnostic:
     kind, context = details[0]["type"], details[0].get("ctx", {})
     subject, value = repr(dotted(path)) if path else "the file", shown(node.data)
-    if expected := [_TYPES[word] for detail in details if (word := detail["type"].split("_")[0]) in _TYPES]:
-        if kind == "string_too_short":
-            return node.error("bad-value", f"{subject} must not be empty")
-        if kind.endswith(("_type", "_parsing", "_number", "_from_float")):
-            wanted = " or ".join(dict.fromkeys(expected))
-            return node.error(
-                "wrong-type", f"{subject} must be {wanted}, not {value}{_type_hint(node, shape)}"
-            )
+    if kind == "string_too_short":
+        return node.error("bad-value", f"{subject} must not be empty")
+    if wanted := _wanted_types(details):
+        return node.error("wrong-type", f"{subject} must be {wanted}, not {value}{_type_hint(node, shape)}")
     if bound := next((name for name in _BOUNDS if name in context), None):
-        return node.error(
-            "out-of-range", f"{subject} must be {_BOUNDS[bound]} {context[bound]:g}, not {value}"
-        )
+        message = f"{subject} must be {_BOUNDS[bound]} {context[bound]:g}, not {value}"
+        return node.error("out-of-range", message)
     if kind == "literal_error":
         hint = did_you_mean(str(node.data), map(str, shape.choices))
         return node.error("bad-value", f"{subject} must be {context['expected']}, not {value}{hint}")
     return node.error("bad-value", f"{subject}: {context.get('error', details[0]['msg'])}")
+
+
+def _wanted_types(details: list[Mapping[str, Any]]) -> str:
+    """What each branch of a union takes, if the complaint is about the type."""
+    if not details[0]["type"].endswith(("_type", "_parsing", "_number", "_from_float")):
+        return ""
+    words = (detail["type"].partition("_")[0] for detail in details)
+    return " or ".join(dict.fromkeys(_TYPES[word] for word in words if word in _TYPES))
 
 
 def _type_hint(node: Node, shape: Shape) -> str:

@@ -65,6 +65,9 @@ class Node:
         origin = replace(self.origin, parts={key: node.origin for key, node in entries.items()})
         return Node({key: node.data for key, node in entries.items()}, origin)
 
+    def without(self, key: str) -> "Node":
+        return self.with_entries({other: node for other, node in self.entries.items() if other != key})
+
     def with_items(self, items: list["Node"]) -> "Node":
         origin = replace(self.origin, parts={index: node.origin for index, node in enumerate(items)})
         return Node([node.data for node in items], origin)

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from typing import Any
 
 from agentspec.core.errors import KeyPath
@@ -11,14 +10,8 @@ from agentspec.spec.shapes import Shape
 from agentspec.spec.yaml_data import plain_scalar
 
 _BOOLEANS = {
-    "true": True,
-    "yes": True,
-    "on": True,
-    "1": True,
-    "false": False,
-    "no": False,
-    "off": False,
-    "0": False,
+    **dict.fromkeys(("true", "yes", "on", "1"), True),
+    **dict.fromkeys(("false", "no", "off", "0"), False),
 }
 
 
@@ -30,21 +23,23 @@ def normalised(node: Node, shape: Shape) -> Node:
 def _normalise(data: Any, shape: Shape, origin: Origin) -> Any:
     if shape.kind == "verbatim":
         return data
-    if shape.shorthand and not isinstance(data, dict | list) and data is not None:
+    if shape.shorthand and not isinstance(data, dict | list | None):
         return {shape.shorthand: _normalise(data, shape.of(shape.shorthand), origin)}
     if shape.kind == "list" and isinstance(data, list | tuple):
         return [_normalise(item, shape.of(index), origin.of(index)) for index, item in enumerate(data)]
     if shape.kind in ("section", "mapping") and isinstance(data, Mapping):
         return {
-            key: {}
-            if value is None and shape.of(key).shorthand
-            else _normalise(value, shape.of(key), origin.of(key))
+            key: _normalise_entry(value, shape.of(key), origin.of(key))
             for key, value in data.items()
             if not _is_dropped(key, value, shape)
         }
     if shape.kind in ("text", "prose") and isinstance(data, int | float | os.PathLike):
         return origin.document.spelling(origin.path) or str(data)
     return typed(data, shape)
+
+
+def _normalise_entry(value: Any, shape: Shape, origin: Origin) -> Any:
+    return {} if value is None and shape.shorthand else _normalise(value, shape, origin)
 
 
 def _is_dropped(key: str, value: Any, shape: Shape) -> bool:
@@ -62,16 +57,14 @@ def typed(data: Any, shape: Shape) -> Any:
         return _BOOLEANS.get(data.strip().lower(), data)
     if isinstance(data, str) and data.lower() in shape.choices:
         return data.lower()
-    if shape.kind in ("integer", "number"):
-        if isinstance(data, str) and type(number := plain_scalar(data.strip().replace("_", ""))) in (
-            int,
-            float,
-        ):
-            data = number
-        if isinstance(data, float) and data.is_integer():
-            with suppress(OverflowError):
-                return int(data)
-    return data
+    return _as_number(data) if shape.kind in ("integer", "number") else data
+
+
+def _as_number(data: Any) -> Any:
+    number = plain_scalar(data.strip().replace("_", "")) if isinstance(data, str) else data
+    if isinstance(number, float):
+        return int(number) if number.is_integer() else number
+    return number if type(number) is int else data
 
 
 def settings(data: Any, shape: Shape, path: KeyPath = ()) -> Iterator[tuple[KeyPath, str, Shape]]:

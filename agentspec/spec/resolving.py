@@ -20,6 +20,8 @@ MAX_CHAIN = 32
 TOOL_SOURCES = ("tools", "mcp_servers", "sub_agents")
 SPEC = shape_of(Spec)
 
+_MESSAGES = "this looks like a message file, not a spec; the spec comes first, as in: run SPEC MESSAGES"
+
 
 @dataclass(slots=True)
 class Resolved:
@@ -34,11 +36,12 @@ class Resolver:
     """`environ` serves only to find the files whose paths hold a `${VAR}`."""
 
     def __init__(
-        self, environ: Mapping[str, str] = os.environ, may_quote: Callable[[Path], bool] = bool
+        self, environ: Mapping[str, str] = os.environ, may_quote: Callable[[Path], bool] = lambda path: True
     ) -> None:
         """A prompt file that `may_quote` refuses is left unread."""
         self._environ, self._may_quote = environ, may_quote
-        self._bases: dict[str, Node] = {}
+        # By folder too: a file that is reached through a link has its paths start at the link.
+        self._bases: dict[tuple[Path, Path], Node] = {}
 
     def read(self, path: Path) -> Node:
         """One file, by itself. Raises `SpecError`."""
@@ -71,10 +74,10 @@ class Resolver:
         if (path := self.path_of(reference)) is None:
             resolved.partial = reference.data is not None
             return own
-        own = own.with_entries({key: node for key, node in own.entries.items() if key != "extends"})
+        own = own.without("extends")
         try:
             real = check_chain(reference, path, resolved.files)
-            if (key := f"{path.parent}\0{real}") not in self._bases:
+            if (key := (path.parent, real)) not in self._bases:
                 self._bases[key] = self.read(path)
         except SpecError as error:
             resolved.faults += blamed_on(reference, path, error)
@@ -100,11 +103,8 @@ class Resolver:
             resolved.faults.append(reference.error("unreadable-file", message))
             return spec
         resolved.files.append(Path(os.path.realpath(path)))
-        entries = {key: node for key, node in spec.entries.items() if key != "instructions_file"}
+        entries = spec.without("instructions_file").entries
         return spec.with_entries(entries | {"instructions": Node(text, reference.origin)})
-
-
-_MESSAGES = "this looks like a message file, not a spec; the spec comes first, as in: run SPEC MESSAGES"
 
 
 def _not_a_spec(document: Document) -> str:

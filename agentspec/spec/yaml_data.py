@@ -65,9 +65,8 @@ class Builder:
         while isinstance(start := self._next(), yaml.DocumentStartEvent):
             value = self._value(self._next(), 0)
             if value is not None and found is not None:
-                raise Fault(
-                    start.start_mark, "yaml-syntax", "a second document starts here; a file holds one", 3
-                )
+                message = "a second document starts here; a file holds one"
+                raise Fault(start.start_mark, "yaml-syntax", message, 3)
             found = found if value is None else value
             self._next()
         return found
@@ -122,9 +121,8 @@ class Builder:
 
     def _alias(self, event: Any, depth: int) -> Any:
         if event.anchor not in self._anchors:
-            message = (
-                f"no complete anchor '&{event.anchor}' comes before this; quote text that starts with '*'"
-            )
+            advice = "quote text that starts with '*'"
+            message = f"no complete anchor '&{event.anchor}' comes before this; {advice}"
             raise Fault(event.start_mark, "yaml-syntax", message, len(event.anchor) + 1)
         value, values, chars, levels = self._anchors[event.anchor]
         self._reach(depth + levels, event)

@@ -5,7 +5,7 @@ import hashlib
 from collections import Counter
 from collections.abc import Collection, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import mcp
 import mcp_types
@@ -26,6 +26,12 @@ from agentspec.toolsets.mcp_servers import McpConnection, McpServer, connect, la
 __all__ = ["McpServer", "McpTools"]
 
 
+class _Offer(NamedTuple):
+    server: McpServer
+    resource: Resource[McpConnection]
+    listed: mcp_types.Tool
+
+
 class McpTools:
     def __init__(self, servers: Sequence[McpServer], taken: Collection[str], secrets: Secrets) -> None:
         self._servers, self._taken = servers, taken
@@ -36,31 +42,35 @@ class McpTools:
         """The list stays as it was first read: a conversation's tools must not change under it."""
         if self._tools is None:
             opened = await asyncio.gather(*(connection.get() for connection in self.connections))
-            self._tools = self._tools or self._name(opened)
+            self._tools = self._tools or self._offered(opened)
         return self._tools
 
-    def _name(self, opened: Sequence[McpConnection]) -> list[Tool]:
+    def _offered(self, opened: Sequence[McpConnection]) -> list[Tool]:
         offers = [
-            (server, resource, listed)
+            _Offer(server, resource, listed)
             for server, resource, connection in zip(self._servers, self.connections, opened, strict=True)
             for listed in _allowed(server, connection.tools)
         ]
-        names = [legal_name(listed.name) for _, _, listed in offers]
-        # A shared name gets its server's in front; if that is not enough, a hash behind.
-        counts = Counter([*names, *self._taken])
-        names = [
-            n if counts[n] == 1 else legal_name(f"{s.name}_{n}")
-            for n, (s, _, _) in zip(names, offers, strict=True)
-        ]
-        counts = Counter([*names, *self._taken])
-        return [
-            _tool(name if counts[name] == 1 else _hashed(name, server, listed), server, resource, listed)
-            for name, (server, resource, listed) in zip(names, offers, strict=True)
-        ]
+        return list(map(_tool, _distinct_names(offers, self._taken), offers))
 
 
-def _hashed(name: str, server: McpServer, listed: mcp_types.Tool) -> str:
-    return f"{name[:55]}_{hashlib.sha256(f'{server.name}/{listed.name}'.encode()).hexdigest()[:8]}"
+def _distinct_names(offers: Sequence[_Offer], taken: Collection[str]) -> list[str]:
+    """A shared name gets its server's in front; if that is not enough, a hash behind."""
+    names = [legal_name(offer.listed.name) for offer in offers]
+    for rename in (_prefixed, _hashed):
+        counts = Counter([*names, *taken])
+        named = zip(names, offers, strict=True)
+        names = [name if counts[name] == 1 else rename(name, offer) for name, offer in named]
+    return names
+
+
+def _prefixed(name: str, offer: _Offer) -> str:
+    return legal_name(f"{offer.server.name}_{name}")
+
+
+def _hashed(name: str, offer: _Offer) -> str:
+    digest = hashlib.sha256(f"{offer.server.name}/{offer.listed.name}".encode()).hexdigest()
+    return f"{name[:55]}_{digest[:8]}"
 
 
 def _allowed(server: McpServer, offered: list[mcp_types.Tool]) -> list[mcp_types.Tool]:
@@ -68,14 +78,14 @@ def _allowed(server: McpServer, offered: list[mcp_types.Tool]) -> list[mcp_types
         return offered
     names = [listed.name for listed in offered]
     if missing := [name for name in server.allowed_tools if name not in names]:
-        problem = (
-            f"allowed_tools names {missing[0]!r}, but MCP server {server.name!r} has {', '.join(names)}."
-        )
-        raise Stop("failed", problem)
+        has = f"MCP server {server.name!r} has {', '.join(names)}"
+        raise Stop("failed", f"allowed_tools names {missing[0]!r}, but {has}.")
     return [listed for listed in offered if listed.name in server.allowed_tools]
 
 
-def _tool(name: str, server: McpServer, resource: Resource[McpConnection], listed: mcp_types.Tool) -> Tool:
+def _tool(name: str, offer: _Offer) -> Tool:
+    server, resource, listed = offer
+
     async def run(arguments: Json, call: PendingCall, session: Session) -> Any:
         try:
             connection = await resource.get()
@@ -88,10 +98,8 @@ def _tool(name: str, server: McpServer, resource: Resource[McpConnection], liste
                 raise ToolError(error.message) from None
             # The next call starts it again.
             resource.discard(connection)
-            problem = (
-                f"MCP server {server.name!r} failed ({describe(error)}); the call may have taken effect."
-            )
-            raise ToolError(problem + last_words(connection.stderr)) from None
+            problem = f"MCP server {server.name!r} failed ({describe(error)}); the call may have taken effect"
+            raise ToolError(f"{problem}.{last_words(connection.stderr)}") from None
         if result.is_error:
             raise ToolError(_text(result) or "the tool failed")
         return _text(result)
@@ -105,10 +113,8 @@ def _checked_schema(server: McpServer, listed: mcp_types.Tool) -> Json:
     try:
         validator_for(listed.input_schema, default=Draft202012Validator).check_schema(listed.input_schema)
     except SchemaError as error:
-        problem = (
-            f"Tool {listed.name!r} of MCP server {server.name!r} has an invalid schema ({error.message})"
-        )
-        raise Stop("failed", f"{problem}; leave it out with allowed_tools.") from None
+        problem = f"Tool {listed.name!r} of MCP server {server.name!r} has an invalid schema"
+        raise Stop("failed", f"{problem} ({error.message}); leave it out with allowed_tools.") from None
     return listed.input_schema
 
 

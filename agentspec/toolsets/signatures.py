@@ -34,7 +34,9 @@ class _Untitled(GenerateJsonSchema):
 
 class Signature:
     def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = function
+        self._function = function.func if isinstance(function, partial) else function
+        # What `partial` has bound is the author's choice, not the model's.
+        self._bound = function.keywords if isinstance(function, partial) else {}
         try:
             listed = inspect.signature(function).parameters.values()
         except ValueError:
@@ -42,26 +44,21 @@ class Signature:
             listed = inspect.signature(lambda **_: None).parameters.values()
         self._takes_any = any(parameter.kind is _Parameter.VAR_KEYWORD for parameter in listed)
         variadic = (_Parameter.VAR_KEYWORD, _Parameter.VAR_POSITIONAL)
-        self._parameters = {
-            parameter.name: parameter for parameter in listed if parameter.kind not in variadic
-        }
-        self._positional = [parameter for parameter in listed if parameter.kind is _Parameter.POSITIONAL_ONLY]
+        self._parameters = {each.name: each for each in listed if each.kind not in variadic}
+        self._positional = [each for each in listed if each.kind is _Parameter.POSITIONAL_ONLY]
 
     def schema(self) -> Json:
-        # What `partial` has bound is the author's choice, not the model's.
-        bound = self._function.keywords if isinstance(self._function, partial) else {}
         try:
             fields = {
                 argument_for(name): _field(parameter, self._hint(parameter))
                 for name, parameter in self._parameters.items()
-                if name not in bound
+                if name not in self._bound
             }
             schema = _adapter(fields).json_schema(schema_generator=_Untitled)
         except (NameError, AttributeError, TypeError, PydanticUserError) as error:
             cause = describe(error).partition("\n")[0]
-            raise SignatureError(
-                f"no schema follows from its type hints ({cause}); write `parameters`"
-            ) from None
+            problem = f"no schema follows from its type hints ({cause}); write `parameters`"
+            raise SignatureError(problem) from None
         schema.pop("title", None)
         return {"type": "object", **schema, "additionalProperties": self._takes_any}
 
@@ -73,12 +70,8 @@ class Signature:
                 return f"the schema has {argument!r}, which the function does not take"
         if schema.keys() & {"$ref", "allOf", "anyOf", "oneOf", "if"}:
             return None
-        defaulted = [
-            name for name, inner in properties.items() if isinstance(inner, dict) and "default" in inner
-        ]
-        certain = {
-            parameter_for(name, self._parameters) for name in (*schema.get("required", ()), *defaulted)
-        }
+        filled = [name for name, part in properties.items() if isinstance(part, dict) and "default" in part]
+        certain = {parameter_for(name, self._parameters) for name in (*schema.get("required", ()), *filled)}
         for name, parameter in self._parameters.items():
             if parameter.default is parameter.empty and name not in certain:
                 return f"the function needs {name!r}, which the schema does not require"
@@ -110,7 +103,7 @@ class Signature:
     def _hint(self, parameter: _Parameter) -> Any:
         if parameter.annotation is parameter.empty:
             return Any
-        inner = inspect.unwrap(self._function.func if isinstance(self._function, partial) else self._function)
+        inner = inspect.unwrap(self._function)
         names = getattr(inner, "__globals__", None) or vars(inspect.getmodule(inner) or typing)
         holder = type("Holder", (), {"__annotations__": {"hint": parameter.annotation}})
         return typing.get_type_hints(holder, names, names, include_extras=True)["hint"]

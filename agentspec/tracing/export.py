@@ -34,15 +34,13 @@ def start_exporting() -> None:
 
 def _provider() -> Any:
     """It flushes its spans when the process exits."""
-    sdk, export, resources = (
-        importlib.import_module(f"opentelemetry.sdk.{name}")
-        for name in ("trace", "trace.export", "resources")
-    )
+    sdk = importlib.import_module("opentelemetry.sdk.trace")
+    export = importlib.import_module("opentelemetry.sdk.trace.export")
+    resources = importlib.import_module("opentelemetry.sdk.resources")
     exporters = [_exporter(name) for name in exporter_names()]
     is_named = setting("OTEL_SERVICE_NAME") or "service.name" in setting("OTEL_RESOURCE_ATTRIBUTES")
-    provider = sdk.TracerProvider(
-        resource=resources.Resource.create({} if is_named else {"service.name": "agentspec"})
-    )
+    resource = resources.Resource.create({} if is_named else {"service.name": "agentspec"})
+    provider = sdk.TracerProvider(resource=resource)
     size = None if setting("OTEL_BSP_MAX_QUEUE_SIZE") else _QUEUED_SPANS
     for exporter in exporters:
         provider.add_span_processor(export.BatchSpanProcessor(exporter, max_queue_size=size))
@@ -55,7 +53,6 @@ def _exporter(name: str) -> Any:
         name = _OTLP.get(protocol or "http/protobuf", protocol)
     installed = entry_points(group="opentelemetry_traces_exporter")
     if name not in installed.names:
-        raise LookupError(
-            f"no exporter {name!r} is installed; there are {', '.join(sorted(installed.names))}"
-        )
+        known = ", ".join(sorted(installed.names))
+        raise LookupError(f"no exporter {name!r} is installed; there are {known}")
     return installed[name].load()()

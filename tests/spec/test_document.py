@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 from typing import Literal
 
 import pytest
@@ -9,7 +10,9 @@ from pydantic import BaseModel, ValidationError
 
 from agentspec.core.errors import SpecError
 from agentspec.spec.document import parse_document, read_document
-from agentspec.spec.model_errors import model_diagnostics
+from agentspec.spec.model_errors import located_errors
+from agentspec.spec.nodes import Node, Origin
+from agentspec.spec.shapes import shape_of
 
 TEXT = st.text(st.characters(codec="utf-8", exclude_characters="\x85"), max_size=12)
 JSON = st.recursive(
@@ -148,7 +151,8 @@ def test_errors_of_any_model_get_positions():
     )
     with pytest.raises(ValidationError) as caught:
         File.model_validate(document.data)
-    assert [(found.line, found.message) for found in model_diagnostics(caught.value, File, document)] == [
+    errors = located_errors(caught.value, shape_of(File), Node(document.data, Origin(document, Path())))
+    assert [(found.line, found.message) for _, found in errors] == [
         (2, "'cases[0].messages' must be text or a list, not 3"),
         (3, "'cases[0].status' must be 'completed' or 'paused', not 'pased'; did you mean 'paused'?"),
         (4, "unknown key 'mesages'; did you mean 'messages'?"),

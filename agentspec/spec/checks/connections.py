@@ -44,9 +44,8 @@ def check_connections(spec: Node) -> Iterator[Diagnostic]:
 
 
 def _secret(node: Node) -> Diagnostic:
-    return node.error(
-        "secret-in-spec", "a key must not be written into a spec; refer to a variable, as in ${MY_KEY}"
-    )
+    message = "a key must not be written into a spec; refer to a variable, as in ${MY_KEY}"
+    return node.error("secret-in-spec", message)
 
 
 def _check_secrets(holder: Node) -> Iterator[Diagnostic]:
@@ -71,17 +70,15 @@ def _check_url(url: Node) -> Iterator[Diagnostic]:
     if isinstance(url.data, str) and holds_secret(url.data):
         yield _secret(url)
     elif url.text is not None and not _is_http(url.text):
-        yield url.error(
-            "bad-url", f"{shown(url.data)} is not an address that starts with http:// or https://"
-        )
+        message = f"{shown(url.data)} is not an address that starts with http:// or https://"
+        yield url.error("bad-url", message)
 
 
 def _is_http(url: str) -> bool:
     try:
         parts = urlsplit(url)
-        return (
-            parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0 and " " not in url
-        )
+        has_host = bool(parts.hostname) and parts.port != 0
+        return parts.scheme in ("http", "https") and has_host and " " not in url
     except ValueError:
         return False
 
@@ -90,9 +87,8 @@ def _check_base_path(url: Node, provider: str | None) -> Iterator[Diagnostic]:
     text = url.text or ""
     doubled = _REQUEST_PATH.search(text) or (provider == "anthropic" and re.search(r"(/v1)/?$", text))
     if doubled:
-        yield url.warning(
-            "bad-url", f"each request adds its own path to 'base_url'; leave out {doubled[1]!r}"
-        )
+        message = f"each request adds its own path to 'base_url'; leave out {doubled[1]!r}"
+        yield url.warning("bad-url", message)
 
 
 def _check_key_variable(node: Node) -> Iterator[Diagnostic]:
@@ -106,9 +102,8 @@ def _check_key_variable(node: Node) -> Iterator[Diagnostic]:
     elif "${" in node.data or (len(node.data) < 16 and not VARIABLE_NAME.fullmatch(node.data)):
         yield node.error("bad-value", "'api_key_env' must be the name of an environment variable")
     else:
-        yield node.error(
-            "secret-in-spec", "'api_key_env' takes the name of an environment variable, not the key"
-        )
+        message = "'api_key_env' takes the name of an environment variable, not the key"
+        yield node.error("secret-in-spec", message)
 
 
 def _check_transport(name: str, server: Node) -> Iterator[Diagnostic]:
@@ -116,16 +111,14 @@ def _check_transport(name: str, server: Node) -> Iterator[Diagnostic]:
     if not chosen and not any(is_misspelt(key, server, _SERVER) for key in _TRANSPORTS):
         yield server.error("missing-key", f"the server {name!r} needs a 'command' or a 'url'", at_key=True)
     elif len(chosen) > 1:
-        yield server["url"].error(
-            "conflicting-keys", "a server has a 'command' or a 'url', not both", at_key=True
-        )
+        message = "a server has a 'command' or a 'url', not both"
+        yield server["url"].error("conflicting-keys", message, at_key=True)
     elif chosen:
         other = "url" if chosen == ["command"] else "command"
         for key in _TRANSPORTS[other]:
             if server[key].data:
-                yield server[key].error(
-                    "conflicting-keys", f"{key!r} goes with {other!r}, not {chosen[0]!r}", at_key=True
-                )
+                message = f"{key!r} goes with {other!r}, not {chosen[0]!r}"
+                yield server[key].error("conflicting-keys", message, at_key=True)
     command = server["command"]
     if isinstance(command.data, str) and re.match(r"[\w.-]+ +\S", command.data):
         yield command.error("bad-value", "'command' is the program alone; list what follows it under 'args'")

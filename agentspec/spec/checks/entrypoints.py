@@ -19,16 +19,12 @@ _NARROWING = {"pattern", "format", "enum", "const"}
 def find_function(reference: Node, sources: Sources, found: list[Diagnostic]) -> Function | None:
     if (text := reference.text) is None:
         if isinstance(reference.data, dict | list):
-            found.append(
-                reference.error("wrong-type", f"an entry point is text, not {shown(reference.data)}")
-            )
+            message = f"an entry point is text, not {shown(reference.data)}"
+            found.append(reference.error("wrong-type", message))
         return None
     if (entry := EntryPoint.parse(text)) is None:
-        found.append(
-            reference.error(
-                "bad-entrypoint", f"{shown(reference.data)} is not an entry point{_hint(reference)}"
-            )
-        )
+        message = f"{shown(reference.data)} is not an entry point{_hint(reference.data)}"
+        found.append(reference.error("bad-entrypoint", message))
         return None
     try:
         return sources.function(entry, reference.origin.folder)
@@ -38,12 +34,9 @@ def find_function(reference: Node, sources: Sources, found: list[Diagnostic]) ->
         return None
 
 
-def _hint(reference: Node) -> str:
-    module, _, function = reference.data.rpartition(".")
-    for guess in (
-        f"{module}:{function}",
-        reference.data.replace(" ", "").replace("/", ".").removesuffix("()"),
-    ):
+def _hint(written: str) -> str:
+    module, _, function = written.rpartition(".")
+    for guess in (f"{module}:{function}", written.replace(" ", "").replace("/", ".").removesuffix("()")):
         if function != "py" and EntryPoint.parse(guess):
             return f"; did you mean {guess!r}?"
     return "; write package.module:function or ./file.py:function"
@@ -62,25 +55,27 @@ def check_signature(schema: Node, function: Function) -> Iterator[Diagnostic]:
             misspelt.add(closest(argument, undeclared))
             hint = did_you_mean(argument, undeclared, f"it takes {', '.join(parameters) or 'no arguments'}")
             yield node.error("signature-mismatch", f"{name}() does not take {argument!r}{hint}", at_key=True)
-    if any(keyword in schema for keyword in _COMPOSING) or not isinstance(
-        schema["required"].data, list | None
-    ):
-        return
+    if not _COMPOSING & schema.data.keys() and isinstance(schema["required"].data, list | None):
+        yield from _check_required(schema, function, declared, misspelt)
+
+
+def _check_required(
+    schema: Node, function: Function, declared: dict[str, Node], misspelt: set[str | None]
+) -> Iterator[Diagnostic]:
+    """`declared` has the properties by parameter. What is only `misspelt` is reported as such."""
+    properties, parameters = schema["properties"].entries, function.parameters
     required = [item.data for item in schema["required"].items if isinstance(item.data, str)]
-    # A name in `required` that is misspelt is reported as such.
-    misspelt |= {closest(argument, properties) for argument in required if argument not in properties}
+    misspelt = misspelt | {closest(name, properties) for name in required if name not in properties}
     guaranteed = {parameter_for(argument, parameters) for argument in required}
-    for parameter in parameters:
-        argument, node = argument_for(parameter), declared.get(parameter, schema)
-        is_filled = parameter in guaranteed or (parameter in declared and "default" in node)
-        if parameters[parameter].required and not is_filled and argument not in misspelt:
-            fix = (
-                "list it under 'required' or give it a default"
-                if parameter in declared
-                else "add it to the schema"
-            )
-            message = f"{name}() needs {argument!r}, which a call may leave out; {fix}"
-            yield node.error("signature-mismatch", message, at_key=True)
+    guaranteed |= {name for name, node in declared.items() if "default" in node}
+    for name, parameter in parameters.items():
+        argument = argument_for(name)
+        if parameter.required and name not in guaranteed and argument not in misspelt:
+            fix = "add it to the schema"
+            if name in declared:
+                fix = "list it under 'required' or give it a default"
+            message = f"{function.definition.name}() needs {argument!r}, which a call may leave out; {fix}"
+            yield declared.get(name, schema).error("signature-mismatch", message, at_key=True)
 
 
 def _check_type(
@@ -91,13 +86,8 @@ def _check_type(
     taken = function.json_types(annotation)
     if not (annotation and sent and taken) or sent & taken:
         return
-    if (
-        sent == {"string"}
-        and taken & {"number", "boolean"}
-        and any(keyword in schema for keyword in _NARROWING)
-    ):
+    if sent == {"string"} and taken & {"number", "boolean"} and _NARROWING & schema.data.keys():
         return
     takes = f"{function.definition.name}() takes {ast.unparse(annotation)}"
-    yield schema["type"].error(
-        "type-mismatch", f"the schema makes {argument!r} {' or '.join(written)}, but {takes}"
-    )
+    message = f"the schema makes {argument!r} {' or '.join(written)}, but {takes}"
+    yield schema["type"].error("type-mismatch", message)

@@ -33,7 +33,10 @@ def check_models(spec: Node, sources: Sources) -> list[Diagnostic]:
         if provider in PROVIDERS or (provider and ":" in provider):
             found += _check_keys(node, provider, spec)
         if provider in ("anthropic", "openai") and node["model"].text:
-            found += _check_settings(node, provider, spec)
+            # A fallback inherits these two.
+            temperature, effort = ((node if key in node else spec)[key] for key in ("temperature", "effort"))
+            found += _check_temperature(temperature, effort, node["model"], provider)
+            found += _check_effort(effort, node["model"], provider)
             # Behind another address, an id means whatever that server says it means.
             if "base_url" not in node:
                 found += _check_id(node["model"], provider)
@@ -62,47 +65,45 @@ def _check_keys(node: Node, provider: str, spec: Node) -> Iterator[Diagnostic]:
             yield node["provider"].warning("no-replies", "'scripted' has nothing to say; give it 'replies'")
         return
     if "model" not in node and not is_misspelt("model", node, SPEC):
-        yield node["provider"].error(
-            "missing-key", "missing key 'model'; only 'scripted' needs none", at_key=True
-        )
+        message = "missing key 'model'; only 'scripted' needs none"
+        yield node["provider"].error("missing-key", message, at_key=True)
     if node["replies"].data:
-        yield node["replies"].warning(
-            "unused-key", "'replies' has no effect unless the provider is 'scripted'", at_key=True
-        )
+        message = "'replies' has no effect unless the provider is 'scripted'"
+        yield node["replies"].warning("unused-key", message, at_key=True)
     if provider == "anthropic" and "api" in node:
-        yield node["api"].error(
-            "conflicting-keys", "'api' chooses between OpenAI's formats; 'anthropic' has only one"
-        )
+        message = "'api' chooses between OpenAI's formats; 'anthropic' has only one"
+        yield node["api"].error("conflicting-keys", message)
     has_list = provider in PRESETS and PRESETS[provider].price_list
     if "max_cost_usd" in spec["limits"] and "prices" not in node and not has_list:
-        message = (
-            f"no prices are known for {shown(node['provider'].data)}; give 'prices', or remove the cost limit"
-        )
+        label = shown(node["provider"].data)
+        message = f"no prices are known for {label}; give 'prices', or remove the cost limit"
         yield spec["limits"]["max_cost_usd"].error("unknown-price", message, at_key=True)
 
 
-def _check_settings(node: Node, provider: str, spec: Node) -> Iterator[Diagnostic]:
-    # A fallback inherits these two.
-    temperature, effort = ((node if key in node else spec)[key] for key in ("temperature", "effort"))
-    model, label = node["model"].text or "", shown(node["model"].data)
+def _check_temperature(temperature: Node, effort: Node, model: Node, provider: str) -> Iterator[Diagnostic]:
     value = typed(temperature.text or temperature.data, SPEC.of("temperature"))
-    level = effort.text and effort.text.lower()
-    if type(value) in (int, float) and 0 <= value <= 2 and (level or effort.data is None):
-        if not catalog.takes_temperature(provider, model, level):
-            when = _TEMPERATURE_ADVICE.get(catalog.temperature_rule(provider, model), "")
-            yield temperature.warning(
-                "rejected-setting", f"{label} takes no temperature{when}, so none is sent"
-            )
-        if provider == "anthropic" and value > 1:
-            message = f"Anthropic's temperature is at most 1, not {shown(temperature.data)}"
-            yield temperature.error("out-of-range", message)
-    known = catalog.known_model(provider, model)
+    name, level = model.text or "", effort.text and effort.text.lower()
+    is_effort_known = level or effort.data is None
+    if not (type(value) in (int, float) and 0 <= value <= 2 and is_effort_known):
+        return
+    if not catalog.takes_temperature(provider, name, level):
+        when = _TEMPERATURE_ADVICE.get(catalog.temperature_rule(provider, name), "")
+        message = f"{shown(model.data)} takes no temperature{when}, so none is sent"
+        yield temperature.warning("rejected-setting", message)
+    if provider == "anthropic" and value > 1:
+        message = f"Anthropic's temperature is at most 1, not {shown(temperature.data)}"
+        yield temperature.error("out-of-range", message)
+
+
+def _check_effort(effort: Node, model: Node, provider: str) -> Iterator[Diagnostic]:
+    if not (level := (effort.text or "").lower()):
+        return
+    known, label = catalog.known_model(provider, model.text or ""), shown(model.data)
     has_no_none = provider == "anthropic" or (known and known.temperature == "never")
     if (level == "none" and has_no_none) or (level == "minimal" and provider == "anthropic"):
-        yield effort.warning(
-            "rejected-setting", f"{label} rejects the effort {shown(effort.data)}; use 'low'"
-        )
-    elif level and known and known.temperature == "always":
+        message = f"{label} rejects the effort {shown(effort.data)}; use 'low'"
+        yield effort.warning("rejected-setting", message)
+    elif known and known.temperature == "always":
         yield effort.warning("rejected-setting", f"{label} does not reason, and rejects 'effort'")
 
 
@@ -112,9 +113,8 @@ def _check_id(node: Node, provider: str) -> Iterator[Diagnostic]:
         if known.delisted:
             yield node.warning("retired-model", f"{label} is retired; choose a current model")
         elif known.retires and known.retires <= max(date.today(), catalog.AS_OF):
-            yield node.warning(
-                "retired-model", f"{label} was retired on {known.retires}; choose a current model"
-            )
+            message = f"{label} was retired on {known.retires}; choose a current model"
+            yield node.warning("retired-model", message)
         elif known.retires:
             yield node.warning("retiring-model", f"{label} retires on {known.retires}")
     elif model == node.data and model in catalog.MODELS:
@@ -128,7 +128,6 @@ def _near_miss(model: str, provider: str) -> str | None:
     """A known id with the same version numbers: other numbers suggest a model newer than the table."""
     version = re.findall(r"\d", model)
     ids = [known for known, row in catalog.MODELS.items() if row.provider == provider]
-    meant = closest(
-        model.replace(".", "-"), (known for known in ids if re.findall(r"\d", known) == version), 0.8
-    )
+    same_version = [known for known in ids if re.findall(r"\d", known) == version]
+    meant = closest(model.replace(".", "-"), same_version, 0.8)
     return None if meant and model.startswith(f"{meant}-") else meant

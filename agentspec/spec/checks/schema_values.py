@@ -14,6 +14,7 @@ from agentspec.core.schema_faults import Faults
 from agentspec.spec.nodes import Node
 from agentspec.spec.wording import did_you_mean, shown
 
+_MAX_HOPS = 50
 # What the libraries raise when a reference leads into something that is no schema.
 _MALFORMED = (AttributeError, LookupError, TypeError, ValueError)
 
@@ -25,7 +26,7 @@ def check_older_draft(root: Node) -> list[Diagnostic]:
 
 
 def check_references(root: Node, schemas: list[Node]) -> list[Diagnostic]:
-    return [fault for schema in schemas for fault in _check_references(schema, root)]
+    return [fault for schema in schemas for fault in _reference_faults(schema, root)]
 
 
 def check_defaults(root: Node, defaulted: list[Node]) -> list[Diagnostic]:
@@ -42,16 +43,14 @@ def check_defaults(root: Node, defaulted: list[Node]) -> list[Diagnostic]:
     return found
 
 
-def _check_references(schema: Node, root: Node) -> Iterator[Diagnostic]:
+def _reference_faults(schema: Node, root: Node) -> Iterator[Diagnostic]:
     for keyword in ("$ref", "$dynamicRef"):
         if not isinstance(reference := schema.data.get(keyword), str):
             continue
         node, target = schema[keyword], _target(reference, schema, root)
         if target is None and not reference.startswith("#"):
-            message = (
-                f"{shown(reference)} is outside this schema, and nothing is fetched; copy it under '$defs'"
-            )
-            yield node.error("remote-ref", message)
+            problem = "is outside this schema, and nothing is fetched; copy it under '$defs'"
+            yield node.error("remote-ref", f"{shown(reference)} {problem}")
         elif not isinstance(target, dict | bool):
             known = [f"#/{home}/{name}" for home in ("$defs", "definitions") for name in root[home].entries]
             hint = did_you_mean(reference, known)
@@ -61,7 +60,7 @@ def _check_references(schema: Node, root: Node) -> Iterator[Diagnostic]:
 
 
 def _circles(start: Any, target: Any, root: Node) -> bool:
-    for _ in range(50):
+    for _ in range(_MAX_HOPS):
         if target is start or not isinstance(target, dict) or not isinstance(target.get("$ref"), str):
             break
         target = _target(target["$ref"], root, root)

@@ -40,11 +40,7 @@ _FOREIGN = {
 def check_parameters(schema: Node) -> list[Diagnostic]:
     """A tool's schema, which has to describe an object."""
     if schema.data and not any(key in schema for key in ("properties", "$ref", "allOf", "anyOf", "oneOf")):
-        strays = [
-            key
-            for key, value in schema.data.items()
-            if key not in RULES and not closest(str(key), RULES, 0.8)
-        ]
+        strays = [key for key in schema.data if key not in RULES and not closest(str(key), RULES, 0.8)]
         if strays and "type" not in schema:
             message = f"'parameters' is a JSON Schema; put {shown(strays[0])} under 'properties'"
             return [schema[strays[0]].error("bad-parameters", message, at_key=True)]
@@ -73,7 +69,9 @@ def check_schema(root: Node) -> list[Diagnostic]:
         found += references + values.check_defaults(root, defaulted)
     for schema, stands_alone in schemas:
         if isinstance(schema.data, dict):
-            found += _check_sense(schema, stands_alone and not _is_mixin(schema))
+            if stands_alone and "required" in schema and not _is_mixin(schema):
+                found += _check_required(schema)
+            found += _check_satisfiable(schema)
     return found
 
 
@@ -116,11 +114,8 @@ def _check_keywords(schema: Node) -> Iterator[Diagnostic]:
     for keyword, value in schema.data.items():
         if keyword not in RULES:
             yield from _check_unknown(str(keyword), schema[keyword])
-        elif not RULES[keyword][1](value):
-            fix = _FIXES.get((keyword, type(value)))
-            got = "" if isinstance(value, list) and keyword != "items" else f", not {shown(value)}"
-            message = f"{keyword!r} must be {RULES[keyword][0]}{got}{f'; {fix}' if fix else ''}"
-            yield schema[keyword].error("bad-schema", message)
+        elif not RULES[keyword].holds(value):
+            yield schema[keyword].error("bad-schema", _broken_rule(keyword, value))
         elif keyword == "type" and value not in TYPES:
             yield from _check_type(schema[keyword])
         elif keyword == "pattern":
@@ -128,6 +123,12 @@ def _check_keywords(schema: Node) -> Iterator[Diagnostic]:
         elif keyword == "patternProperties":
             for pattern, node in schema[keyword].entries.items():
                 yield from _check_pattern(str(pattern), node)
+
+
+def _broken_rule(keyword: str, value: Any) -> str:
+    got = "" if isinstance(value, list) and keyword != "items" else f", not {shown(value)}"
+    message = f"{keyword!r} must be {RULES[keyword].wanted}{got}"
+    return f"{message}; {fix}" if (fix := _FIXES.get((keyword, type(value)))) else message
 
 
 def _check_unknown(keyword: str, node: Node) -> Iterator[Diagnostic]:
@@ -162,21 +163,22 @@ def _check_pattern(pattern: str, node: Node) -> Iterator[Diagnostic]:
         yield node.error("bad-schema", f"{shown(pattern)} is not a Python regular expression: {error}")
 
 
-def _check_sense(schema: Node, stands_alone: bool) -> Iterator[Diagnostic]:
-    """Schemas that are legal but cannot be what their author meant."""
-    data = schema.data
+def _check_required(schema: Node) -> Iterator[Diagnostic]:
+    data, declared = schema.data, schema.data.get("properties", {})
     is_open = data.get("additionalProperties", False) is not False or _OTHER_SOURCES & data.keys()
-    if (
-        "required" in data
-        and stands_alone
-        and not is_open
-        and isinstance(declared := data.get("properties", {}), dict)
-    ):
-        for item in schema["required"].items:
-            is_misspelt = isinstance(item.data, str) and item.data not in declared
-            if is_misspelt and not any(closest(str(key), ["properties"]) for key in data if key not in RULES):
-                hint = did_you_mean(item.data, map(str, declared), "add it to 'properties'")
-                yield item.error("unknown-property", f"{shown(item.data)} is required but not declared{hint}")
+    if is_open or not isinstance(declared, dict):
+        return
+    # A misspelt `properties` is reported as such.
+    if any(closest(str(key), ["properties"]) for key in data if key not in RULES):
+        return
+    for item in schema["required"].items:
+        if isinstance(item.data, str) and item.data not in declared:
+            hint = did_you_mean(item.data, map(str, declared), "add it to 'properties'")
+            yield item.error("unknown-property", f"{shown(item.data)} is required but not declared{hint}")
+
+
+def _check_satisfiable(schema: Node) -> Iterator[Diagnostic]:
+    data = schema.data
     for low, high in _BOUNDS:
         if low in data and {type(data[low]), type(data.get(high))} <= {int, float} and data[low] > data[high]:
             yield schema[low].error("bad-schema", f"{low!r} is above {high!r}, so no value fits")

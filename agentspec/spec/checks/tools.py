@@ -41,7 +41,8 @@ def _name(tool: Node, function: Function | None) -> Node:
     reference = tool["entrypoint"]
     if isinstance(reference.data, str):
         entry = EntryPoint.parse(reference.data)
-        name = function.options.get("name", entry and entry.name) if function else entry and entry.name
+        options = function.options if function else {}
+        name = options.get("name", entry and entry.name)
     else:
         name = getattr(reference.data, "name", None) or getattr(reference.data, "__name__", None)
     return Node(name, reference.origin)

@@ -4,6 +4,7 @@ import difflib
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Any, Literal
 
 from agentspec.core.errors import KeyPath, dotted
@@ -63,11 +64,8 @@ def _differences(old: Any, new: Any, path: KeyPath, shape: Shape) -> Iterator[tu
     elif isinstance(old, list) and isinstance(new, list) and path[-1] in _UNORDERED:
         if {_canonical(item) for item in old} != {_canonical(item) for item in new}:
             yield path, old, new
-    elif (
-        isinstance(old, list) and isinstance(new, list) and all(isinstance(item, dict) for item in old + new)
-    ):
-        for index in range(max(len(old), len(new))):
-            before, after = (items[index] if index < len(items) else ABSENT for items in (old, new))
+    elif _is_mappings(old) and _is_mappings(new):
+        for index, (before, after) in enumerate(zip_longest(old, new, fillvalue=ABSENT)):
             yield from _differences(before, after, (*path, index), shape.of(index))
     elif isinstance(old, str) and isinstance(new, str) and path[-1] in _TEXTS:
         # `|`, `|-` and a file differ in their last line break alone.
@@ -75,6 +73,10 @@ def _differences(old: Any, new: Any, path: KeyPath, shape: Shape) -> Iterator[tu
             yield path, old, new
     elif old is ABSENT or new is ABSENT or _canonical(old) != _canonical(new):
         yield path, old, new
+
+
+def _is_mappings(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(item, dict) for item in value)
 
 
 def _default(shape: Shape, key: str) -> Any:
@@ -87,9 +89,8 @@ def _default(shape: Shape, key: str) -> Any:
 
 def _canonical(value: Any) -> str:
     """Unlike `==`, this tells `true` from 1. It still takes 1.0 for 1."""
-    return json.dumps(
-        int(value) if isinstance(value, float) and value.is_integer() else value, sort_keys=True
-    )
+    is_whole = isinstance(value, float) and value.is_integer()
+    return json.dumps(int(value) if is_whole else value, sort_keys=True)
 
 
 def _change(at: KeyPath, path: KeyPath, old: Any, new: Any) -> Change:
@@ -98,19 +99,21 @@ def _change(at: KeyPath, path: KeyPath, old: Any, new: Any) -> Change:
     texts = [text for text in (before, after) if text is not None]
     lines: tuple[str, ...] = ()
     if all(isinstance(text, str) for text in texts) and (path == ("instructions",) or "\n" in "".join(texts)):
-        lines = tuple(
-            difflib.unified_diff((before or "").splitlines(), (after or "").splitlines(), lineterm="")
-        )[2:]
+        lines = _text_diff(before or "", after or "")
     return Change(dotted((*at, *path)), kind, before, after, widening(path, old, new), lines)
+
+
+def _text_diff(old: str, new: str) -> tuple[str, ...]:
+    """Without the two lines that would name files."""
+    return tuple(difflib.unified_diff(old.splitlines(), new.splitlines(), lineterm=""))[2:]
 
 
 def _hidden(value: Any, path: KeyPath) -> Any:
     if isinstance(value, dict):
         return {key: _hidden(inner, (*path, key)) for key, inner in value.items()}
     if isinstance(value, list):
-        return [
-            _hidden(item, (*path, name)) for name, item in zip(named_arguments(value), value, strict=True)
-        ]
+        named = zip(named_arguments(value), value, strict=True)
+        return [_hidden(item, (*path, name)) for name, item in named]
     if not isinstance(value, str):
         return value
     name = str(path[-1])

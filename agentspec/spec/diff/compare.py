@@ -36,27 +36,19 @@ def diff_paths(old: Path, new: Path) -> list[SpecDiff]:
     if old.is_dir() != new.is_dir():
         raise InputError(f"{old} and {new} must both be files or both be folders")
     before, after = (Reader(repository=repository_of(path)) for path in (old, new))
+    pairs = [(str(new), old, new)]
     if old.is_dir():
-        files = [
-            {file.relative_to(top) for file in find_specs([top], may_be_empty=True).specs}
-            for top in (old, new)
-        ]
-        pairs = [(str(new / file), old / file, new / file) for file in sorted(files[0] | files[1])]
-        return _compare(pairs, before, after, [old, new])
-    return _compare([(str(new), old, new)], before, after, [old, new])
+        files = sorted(_specs_under(old, old) | _specs_under(new, new))
+        pairs = [(str(new / file), old / file, new / file) for file in files]
+    return _compare(pairs, before, after, [old, new])
 
 
 def diff_revision(revision: str, paths: Sequence[Path]) -> list[SpecDiff]:
     """The working tree against a git revision."""
     repository = repository_of(paths[0])
-    real = [
-        Path(os.path.realpath(path.parent), path.name) if path.is_symlink() else path.resolve()
-        for path in paths
-    ]
+    real = [_real_place(path) for path in paths]
     if repository is None or not all(path.is_relative_to(repository) for path in real):
-        raise InputError(
-            f"--base needs paths inside one git repository, and got {', '.join(map(str, paths))}"
-        )
+        raise InputError(f"--base needs paths inside one git repository, and got {_listed(paths)}")
     inside = [path.relative_to(repository) for path in real]
     with tempfile.TemporaryDirectory() as folder:
         past = Path(folder).resolve()
@@ -65,10 +57,7 @@ def diff_revision(revision: str, paths: Sequence[Path]) -> list[SpecDiff]:
         for path, written in zip(inside, paths, strict=True):
             if not any(os.path.exists(top / path) for top in (past, repository)):
                 raise InputError(f"{written}: no such file or folder, now or at {revision}")
-            for top in (past, repository):
-                found = find_specs([top / path], may_be_empty=True)
-                named_fragments = [file for file in found.fragments if file == top / path]
-                files |= {file.relative_to(top) for file in (*found.specs, *named_fragments)}
+            files |= _specs_under(past / path, past) | _specs_under(repository / path, repository)
 
         def as_it_was(installed: str) -> Path:
             """An editable install points into the working tree."""
@@ -81,11 +70,27 @@ def diff_revision(revision: str, paths: Sequence[Path]) -> list[SpecDiff]:
         return _compare(pairs, Reader(as_it_was, past), Reader(repository=repository), paths)
 
 
+def _real_place(path: Path) -> Path:
+    """A link stays a link: git knows it by its own name."""
+    return Path(os.path.realpath(path.parent), path.name) if path.is_symlink() else path.resolve()
+
+
+def _specs_under(path: Path, top: Path) -> set[Path]:
+    """Relative to `top`. A fragment counts only if it is the very file that was named."""
+    found = find_specs([path], may_be_empty=True)
+    named_fragments = [file for file in found.fragments if file == path]
+    return {file.relative_to(top) for file in (*found.specs, *named_fragments)}
+
+
+def _listed(paths: Iterable[Path]) -> str:
+    return ", ".join(map(str, paths))
+
+
 def _compare(
     pairs: Sequence[tuple[str, Path, Path]], before: Reader, after: Reader, paths: Iterable[Path]
 ) -> list[SpecDiff]:
     if not pairs:
-        raise InputError(f"no specs in {', '.join(map(str, paths))}")
+        raise InputError(f"no specs in {_listed(paths)}")
     diffs, faults = [], []
     for name, old_path, new_path in pairs:
         old = before.meaning(old_path) if os.path.exists(old_path) else None
@@ -101,9 +106,9 @@ def _diff(file: str, old: Meaning | None, new: Meaning | None, default_names: tu
     if new is None:
         return SpecDiff(file, "removed", [])
     # A change that mends a broken spec must not be held up by the old version.
-    note = (
-        f"the old version could not be read in full: {old.faults[0].message}" if old and old.faults else None
-    )
+    note = None
+    if old and old.faults:
+        note = f"the old version could not be read in full: {old.faults[0].message}"
     before = old if old and old.keys else Meaning({"tools": {}, "mode": new.keys.get("mode")})
     changes = changes_between(before, new)
     if (before.keys.get("name", default_names[0]), new.keys.get("name")) == default_names:

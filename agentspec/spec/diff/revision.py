@@ -8,7 +8,7 @@ from pathlib import Path
 from agentspec.core.errors import InputError
 from agentspec.spec.document import MAX_BYTES
 
-_YAML = (".yaml", ".yml")
+_SUFFIXES = (".yaml", ".yml", ".py")
 _LINK = b"120000"
 _SEPARATORS = bytes.maketrans(b"/\\\"',:[]{}-", b" " * 11)
 
@@ -20,26 +20,10 @@ def repository_of(path: Path) -> Path | None:
 
 def export(repository: Path, revision: str, target: Path, named: list[Path]) -> None:
     """Reads objects directly, since a checkout would run filters and an archive may omit files."""
-    try:
-        tree = _git(
-            repository, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{tree}}"
-        )
-    except InputError as error:
-        advice = "in a shallow clone, fetch it first"
-        raise InputError(str(error) or f"git has no revision {revision!r}; {advice}") from None
-    files: dict[Path, bytes] = {}
-    links: dict[Path, bytes] = {}
-    for entry in _git(repository, "ls-tree", "-r", "-l", "-z", tree.decode().strip()).split(b"\0")[:-1]:
-        details, _, name = entry.partition(b"\t")
-        mode, kind, digest, size = details.split()
-        path = Path(os.fsdecode(name))
-        if kind == b"blob" and int(size) <= MAX_BYTES and not {"..", ".git"} & set(path.parts):
-            (links if mode == _LINK else files)[path] = digest
+    files, links = _listing(repository, _tree(repository, revision))
     (target / ".git").mkdir()
     linked = _contents(repository, links)
-    wanted = {
-        path for path in files if path.suffix.lower() in (*_YAML, ".py") or path.name == "pyproject.toml"
-    }
+    wanted = {path for path in files if path.suffix.lower() in _SUFFIXES or path.name == "pyproject.toml"}
     wanted |= files.keys() & named
     mentions = b"\n".join(linked.values())
     # A prompt file or a base may have any name, so take each file whose name a spec mentions.
@@ -52,6 +36,28 @@ def export(repository: Path, revision: str, target: Path, named: list[Path]) -> 
         words, mentions = _words(mentions), b""
         wanted = {path for path in files if _words(os.fsencode(path.name)) <= words}
     _make_links(target, linked)
+
+
+def _tree(repository: Path, revision: str) -> str:
+    try:
+        tree = _git(repository, "rev-parse", "--verify", "-q", "--end-of-options", f"{revision}^{{tree}}")
+    except InputError as error:
+        advice = "in a shallow clone, fetch it first"
+        raise InputError(str(error) or f"git has no revision {revision!r}; {advice}") from None
+    return tree.decode().strip()
+
+
+def _listing(repository: Path, tree: str) -> tuple[dict[Path, bytes], dict[Path, bytes]]:
+    """The digests of its files, and those of its links."""
+    files: dict[Path, bytes] = {}
+    links: dict[Path, bytes] = {}
+    for entry in _git(repository, "ls-tree", "-r", "-l", "-z", tree).split(b"\0")[:-1]:
+        details, _, name = entry.partition(b"\t")
+        mode, kind, digest, size = details.split()
+        path = Path(os.fsdecode(name))
+        if kind == b"blob" and int(size) <= MAX_BYTES and not {"..", ".git"} & set(path.parts):
+            (links if mode == _LINK else files)[path] = digest
+    return files, links
 
 
 def _words(text: bytes) -> set[bytes]:
@@ -68,9 +74,8 @@ def _make_links(target: Path, links: dict[Path, bytes]) -> None:
 
 
 def _contents(repository: Path, digests: dict[Path, bytes]) -> dict[Path, bytes]:
-    output = _git(
-        repository, "cat-file", "--batch", stdin=b"".join(digest + b"\n" for digest in digests.values())
-    )
+    asked = b"".join(digest + b"\n" for digest in digests.values())
+    output = _git(repository, "cat-file", "--batch", stdin=asked)
     contents, position = {}, 0
     for path in digests:
         start = output.index(b"\n", position) + 1
