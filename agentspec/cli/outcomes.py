@@ -4,11 +4,15 @@ import shlex
 from collections.abc import Iterator, Sequence
 from textwrap import indent
 
+import click
+
+from agentspec.cli.options import ENV_FILES
 from agentspec.core.errors import AgentspecError, KeyPath, SpecError
 from agentspec.core.messages import text_of
 from agentspec.testing.expectations import call_text
 from agentspec.testing.recordings import Stale, Step, recording_path
 from agentspec.testing.runner import Outcome
+from agentspec.testing.suites import Case
 
 _SHOWN_CHARS = 2000
 
@@ -61,11 +65,17 @@ def _entry(label: str, text: str) -> str:
     return label + text.replace("\n", "\n" + " " * len(label))
 
 
+def _record_command(case: Case) -> list[str]:
+    # A line break, as a folded name ends with, would not survive being shown and pasted.
+    name = max(case.spec.name.splitlines(), key=len)
+    env_files = [f"--env-file={path}" for path in click.get_current_context().meta[ENV_FILES]]
+    return ["agentspec", "test", str(case.file), "--record", "-k", name, *env_files]
+
+
 def _advice(outcome: Outcome) -> Iterator[str]:
     case = outcome.case
     if isinstance(outcome.fault, Stale):
-        command = ["agentspec", "test", str(case.file), "--record", "-k", case.spec.name]
-        yield f"To record it: {shlex.join(command)}"
+        yield f"To record it: {shlex.join(_record_command(case))}"
     elif outcome.source == "recorded":
         yield "Nothing was recorded."
     elif outcome.source == "replayed" and not isinstance(outcome.fault, AgentspecError):

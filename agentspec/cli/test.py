@@ -4,6 +4,7 @@ import importlib
 import time
 from collections import Counter
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 from textwrap import indent
 
@@ -43,8 +44,8 @@ def command(paths: tuple[Path, ...], record: bool, live: bool, junit: Path | Non
         raise click.UsageError("--live writes no recordings; give --record or --live, not both")
     if junit and junit.suffix.lower() in (".yaml", ".yml"):
         raise click.UsageError(f"--junit would overwrite {junit}; give it a name such as junit.xml")
-    began, loader, wanted = time.monotonic(), Loader(only_connects), typed_text(wanted)
-    suites = [read_suite(path, loader) for path in _test_files(paths or [Path()])]
+    began, check_spec, wanted = time.monotonic(), cache(Loader(only_connects).check_file), typed_text(wanted)
+    suites = [read_suite(path, check_spec) for path in _test_files(paths or [Path()])]
     broken = [suite for suite in suites if not suite.loaded]
     FORMATS["text"](in_order(fault for suite in suites for fault in suite.diagnostics))
     cases = [

@@ -1,6 +1,8 @@
 """`agentspec validate`."""
 
 import importlib
+import os
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import click
@@ -8,14 +10,14 @@ import click
 from agentspec.cli.diagnostics import FORMATS
 from agentspec.cli.options import env_file_option
 from agentspec.cli.terminal import err
-from agentspec.core.errors import Diagnostic, SpecError
+from agentspec.core.errors import Diagnostic, InputError
 from agentspec.spec.discovery import Found, find_specs
-from agentspec.spec.document import read_document
-from agentspec.spec.loader import Loader, in_order
+from agentspec.spec.loader import Checked, Loader, in_order
 from agentspec.spec.wording import counted
 
 # With a variable unset in one of these, --import would have to pass the spec over.
 _NEEDED_TO_IMPORT = {"provider", "entrypoint", "extends", "sub_agents", "prices"}
+_TEST_FILES = "agentspec.testing.validation"
 
 
 @click.command()
@@ -31,8 +33,8 @@ def command(paths: tuple[Path, ...], form: str, strict: bool, imports: bool) -> 
 
     Needs no keys and no network, and without --import runs none of your code.
     """
-    found = find_specs(paths or [Path()])
-    diagnostics = in_order([*_check_specs(found, imports=imports), *_check_test_files(found.tests)])
+    found = _find(paths or [Path()])
+    diagnostics = in_order(_check(found, imports=imports))
     FORMATS[form](diagnostics)
     errors = sum(diagnostic.severity == "error" for diagnostic in diagnostics)
     err(_summary(found, errors, len(diagnostics) - errors))
@@ -40,26 +42,32 @@ def command(paths: tuple[Path, ...], form: str, strict: bool, imports: bool) -> 
         raise click.exceptions.Exit(1)
 
 
-def _check_specs(found: Found, *, imports: bool) -> list[Diagnostic]:
+def _find(paths: Sequence[Path]) -> Found:
+    try:
+        return find_specs(paths)
+    except InputError:
+        # A folder of test files alone has something to check too.
+        find_specs(path for path in paths if not find_specs([path], may_be_empty=True).tests)
+        return find_specs(paths, may_be_empty=True)
+
+
+def _check(found: Found, *, imports: bool) -> Iterator[Diagnostic]:
     loader = Loader(may_be_unset=lambda path: not (imports and _NEEDED_TO_IMPORT.intersection(path)))
-    diagnostics: list[Diagnostic] = []
-    for path in (*found.specs, *found.fragments):
-        checked = loader.check_file(path, fragments=True)
-        diagnostics += checked.diagnostics
+    known: dict[str, Checked] = {}
+
+    def check_spec(path: Path) -> Checked:
+        """Once, however the command line and the test files spell its path."""
+        if (key := os.path.abspath(path)) not in known:
+            known[key] = loader.check_file(path)
+        return known[key]
+
+    fragments = [loader.check_file(path, fragments=True) for path in found.fragments]
+    for checked in (*map(check_spec, found.specs), *fragments):
+        yield from checked.diagnostics
         if imports and checked.loaded:
-            diagnostics += importlib.import_module("agentspec.build").check_imports(checked.loaded)
-    return diagnostics
-
-
-def _check_test_files(paths: list[Path]) -> list[Diagnostic]:
-    """Only that each is well-formed YAML."""
-    diagnostics: list[Diagnostic] = []
-    for path in paths:
-        try:
-            read_document(path)
-        except SpecError as error:
-            diagnostics += error.diagnostics
-    return diagnostics
+            yield from importlib.import_module("agentspec.build").check_imports(checked.loaded)
+    if found.tests:
+        yield from importlib.import_module(_TEST_FILES).check_test_files(found.tests, check_spec)
 
 
 def _summary(found: Found, errors: int, warnings: int) -> str:

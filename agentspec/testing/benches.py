@@ -21,6 +21,7 @@ from agentspec.testing.given import Member, described
 from agentspec.testing.placeholders import Placeholders
 from agentspec.testing.recordings import ListedTool, Listings
 from agentspec.testing.scenes import Scene, Trial, Unfinished
+from agentspec.tracing.switch import Tracer
 from agentspec.user_code import UserCode
 
 # What an agent may connect to. Each includes those before it.
@@ -36,6 +37,9 @@ class Bench(Builder):
     def __init__(self, loaded: LoadedSpec, reach: Reach) -> None:
         super().__init__()
         self._reach, self._is_live = reach, reach in ("model", "fallbacks")
+        if not self._is_live:
+            # Replay opens no connection, and its tokens were never spent.
+            self._tracer = Tracer()
         self.placeholders = Placeholders(loaded)
         self._members: dict[int, Member] = {}
         self._own_tools: dict[int, dict[str, Tool]] = {}
@@ -71,7 +75,7 @@ class Bench(Builder):
         blueprint = super().blueprint(loaded, budgeted=budgeted)
         children = tuple(self._members[id(child)] for child in blueprint.sub_agents)
         tools = self._own_tools.pop(id(loaded), {})
-        self._members[id(blueprint)] = Member(loaded, blueprint, tools, children, self.placeholders)
+        self._members[id(blueprint)] = Member(loaded, blueprint, tools, children)
         return blueprint
 
     async def drive(self, blueprint: Blueprint, session: Session) -> None:

@@ -57,8 +57,11 @@ def _check_result(result: Node) -> Iterator[Diagnostic]:
     if isinstance(result["matches"].data, str):
         yield from _check_pattern(result["matches"])
     if isinstance(schema := result["schema"].data, dict):
-        # A keyword that JSON Schema would ignore is a misspelt expectation.
-        yield from (replace(fault, severity="error") for fault in check_schema(result["schema"]))
+        for fault in check_schema(result["schema"]):
+            # No model reads this schema, so `required` needs no `properties` beside it.
+            if fault.code != "unknown-property" or "did you mean" in fault.message:
+                # A keyword that JSON Schema would ignore is a misspelt expectation.
+                yield replace(fault, severity="error")
         if schema.keys() <= _ANNOTATIONS:
             yield _cannot_fail(result["schema"], "every value fits this schema")
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from agentspec.core.errors import KeyPath
-from agentspec.core.jsontext import parse, to_text
+from agentspec.core.jsontext import Json, parse, to_text
 from agentspec.core.record import Run
 from agentspec.core.schemas import Validator
 from agentspec.spec.wording import counted
@@ -15,6 +15,7 @@ from agentspec.testing.recordings import Call, Step
 from agentspec.testing.scenes import Trial
 
 _NOT_JSON = object()
+_TEXT_KEYWORDS = {"minLength", "maxLength", "pattern", "format"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,21 +68,31 @@ def _result(expected: ExpectedResult, value: Any, path: KeyPath, *, is_text: boo
     def mismatch(key: str, problem: str, wanted: Any) -> Mismatch:
         return Mismatch((*path, key), f"the result {problem}", f"{key} {to_text(wanted)}", to_text(value))
 
+    def has(part: str) -> bool:
+        # In a structured result, quotes and line breaks are escaped.
+        return part in text or (not isinstance(value, str) and to_text(part)[1:-1] in text)
+
     if expected.equals is not None:
         compared = _as_json(text) if is_text and not isinstance(expected.equals, str) else value
         if not same(expected.equals, compared):
             yield mismatch("equals", "differs", expected.equals)
-    yield from (mismatch("contains", "lacks a text", part) for part in expected.contains if part not in text)
-    for part in expected.not_contains:
-        if part in text:
-            yield mismatch("not_contains", "has a text that it must not", part)
+    yield from (mismatch("contains", "lacks a text", part) for part in expected.contains if not has(part))
+    for part in filter(has, expected.not_contains):
+        yield mismatch("not_contains", "has a text that it must not", part)
     if expected.matches is not None and not re.search(expected.matches, text):
         yield mismatch("matches", "does not match the pattern", expected.matches)
     if expected.fits is not None:
-        data = _as_json(text) if is_text and expected.fits.get("type") != "string" else value
+        data = _as_json(text) if is_text and not _describes_text(expected.fits) else value
         found = ["it is not JSON"] if data is _NOT_JSON else Validator(expected.fits).problems(data)
         if found:
             yield mismatch("schema", f"does not fit the schema: {'; '.join(found)}", expected.fits)
+
+
+def _describes_text(schema: Json) -> bool:
+    if "type" in schema:
+        return schema["type"] in ("string", ["string"])
+    options = schema.get("enum", [schema.get("const")])
+    return bool(schema.keys() & _TEXT_KEYWORDS) or all(isinstance(option, str) for option in options)
 
 
 def _as_json(text: str) -> Any:

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from agentspec.core.jsontext import Json
@@ -17,7 +17,6 @@ from agentspec.spec.credentials import is_secret_name
 from agentspec.spec.environment import REFERENCE, expand
 from agentspec.spec.loader import LoadedSpec
 from agentspec.testing.model import CaseSpec
-from agentspec.testing.placeholders import Placeholders
 from agentspec.testing.recordings import as_lines, fingerprint
 
 _SETTINGS = {
@@ -36,7 +35,6 @@ class Member:
     # Those that are known without starting a server.
     tools: Mapping[str, Tool]
     sub_agents: tuple["Member", ...]
-    placeholders: Placeholders
 
     def reachable(self, stubs: Collection[str], route: str = ".") -> dict[str, "Member"]:
         """It and those below it that no stub stands in for, each by its route, as in `./refunds`."""
@@ -53,6 +51,8 @@ class Member:
         if "temperature" in spec.model_fields_set:
             values["temperature"] = spec.temperature
         schema = values.pop("output_schema", None)
+        if not values.get("limits"):
+            values.pop("limits", None)
         # A preset is one more host of the same model.
         is_compatible = spec.provider in PRESETS and spec.provider != "anthropic"
         provider = "openai-compatible" if is_compatible else _unexpanded(written["provider"], spec.provider)
@@ -60,9 +60,13 @@ class Member:
             "output_schema": schema,
             "replies": written.get("replies") if spec.provider == "scripted" else None,
             "mcp_servers": {name: _server(keys) for name, keys in written.get("mcp_servers", {}).items()},
-            "tools": self.placeholders.hide_paths({name: described(t) for name, t in self.tools.items()}),
+            "tools": {name: described(tool) for name, tool in self.tools.items()},
         }
-        return {"provider": provider, **_unexpanded(written, values), **_filled(others)}
+        shown = {
+            key: _unexpanded(written.get(key), value, may_be_key=key == "extra_body")
+            for key, value in values.items()
+        }
+        return {"provider": provider, **shown, **_filled(others)}
 
 
 def described(tool: Tool) -> Json:
@@ -105,17 +109,19 @@ def _filled(values: Json) -> Json:
     return {key: value for key, value in values.items() if value}
 
 
-def _unexpanded(written: Any, value: Any) -> Any:
+def _unexpanded(written: Any, value: Any, *, may_be_key: bool = False) -> Any:
     """The value, except that one from the environment shows only as a fingerprint beside its `${VAR}`."""
+    within = partial(_unexpanded, may_be_key=may_be_key)
     if isinstance(value, dict) and isinstance(written, dict):
-        return {key: _unexpanded(written.get(key), inner) for key, inner in value.items()}
+        return {key: within(written.get(key), inner) for key, inner in value.items()}
     if isinstance(value, list) and isinstance(written, list):
-        return list(map(_unexpanded, written, value))
+        return list(map(within, written, value))
     if not isinstance(written, str) or "${" not in written:
         return value
     text = expand(written, os.environ)
     # Everyone has a key of their own, and the model sees none of them.
-    if text is None or any(is_secret_name(match["name"] or "") for match in REFERENCE.finditer(written)):
+    is_key = may_be_key and any(is_secret_name(match["name"] or "") for match in REFERENCE.finditer(written))
+    if text is None or is_key:
         return written
     return value if text == expand(written, {}) else f"{written} #{fingerprint(text)}"
 

@@ -12,7 +12,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, ValidationError
 
 from agentspec.core.errors import InputError, dotted
-from agentspec.core.jsontext import Json
+from agentspec.core.jsontext import Json, parse
 from agentspec.core.provider import Ending
 from agentspec.core.stats import Usage
 from agentspec.files.reading import read_bytes
@@ -112,29 +112,25 @@ def recording_path(case: Case) -> Path:
 def read_recording(path: Path, restore: Callable[[Any], Any]) -> Recording:
     if not os.path.exists(path):
         raise Stale(f"there is no recording {path}")
+    content = read_bytes(path, MAX_BYTES)
     try:
-        data = json.loads(read_bytes(path, MAX_BYTES))
-    except (json.JSONDecodeError, UnicodeError, RecursionError) as error:
+        data = restore(parse(content.decode("utf-8-sig")))
+    except ValueError as error:
         raise Stale(f"the recording {path} is damaged: {error}") from None
     # Not `Stale`, which would let --record overwrite it.
     if isinstance(data, dict) and isinstance(data.get("format"), int) and data["format"] > FORMAT:
         raise InputError(f"{path} has format {data['format']} and we read {FORMAT}; upgrade agentspec")
     try:
-        return Recording.model_validate(_with_run(data, restore) if isinstance(data, dict) else data)
+        return Recording.model_validate(data)
     except ValidationError as error:
         first = error.errors()[0]
         place = dotted(first["loc"]) or "the top"
         raise Stale(f"the recording {path} is damaged at {place}: {first['msg']}") from None
 
 
-def _with_run(data: Json, change: Callable[[Any], Any]) -> Json:
-    """Changes the parts that came from running, and not from the repository."""
-    return {key: change(part) if key in ("mcp_tools", "steps") else part for key, part in data.items()}
-
-
-def write_recording(path: Path, recording: Recording, hide: Callable[[Any], Any]) -> None:
+def write_recording(path: Path, recording: Recording, hide: Callable[[Json], Json]) -> None:
     """The earlier one stays whole until this one is."""
-    data = _with_run(recording.model_dump(exclude_defaults=True), hide)
+    data = hide(recording.model_dump(exclude_defaults=True))
     content = f"{json.dumps(data, indent=2, ensure_ascii=False)}\n".encode(errors="backslashreplace")
     try:
         path.parent.mkdir(exist_ok=True)

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -61,6 +62,10 @@ class Runner:
 
     async def run(self, cases: Sequence[tuple[LoadedSpec, Case]], report: Callable[[Outcome], None]) -> None:
         """Each spec was loaded for replay. A case that is cancelled reports nothing."""
+        # Importing one spec's tools holds up the loop, which must not count against another's timeouts.
+        for loaded, case in cases:
+            with suppress(AgentspecError):
+                self._bench(loaded, self._first_reach(case))
         queue = iter(cases)
 
         async def work() -> None:
@@ -73,6 +78,11 @@ class Runner:
             await asyncio.gather(*(work() for _ in range(CONCURRENCY)))
         finally:
             await asyncio.gather(*(b.agent.aclose() for b in self._benches.values() if isinstance(b, Bench)))
+
+    def _first_reach(self, case: Case) -> Reach:
+        if case.spec.replies is None and self._mode == "live":
+            return "fallbacks"
+        return "servers" if case.spec.replies is not None or case.spec.run_tools else "nothing"
 
     def _bench(self, loaded: LoadedSpec, reach: Reach) -> Bench:
         if reach == "servers" and not any(member.spec.mcp_servers for member in loaded.family()):
@@ -90,24 +100,23 @@ class Runner:
     async def _outcome(self, loaded: LoadedSpec, case: Case) -> Outcome:
         outcome, began = Outcome(case), time.monotonic()
         try:
+            bench = self._bench(loaded, self._first_reach(case))
             if case.spec.replies is not None:
                 outcome.source = "scripted"
-                await _run(self._bench(loaded, "servers"), outcome, list(map(_step, case.spec.replies)))
+                await _run(bench, outcome, list(map(_step, case.spec.replies)))
             elif self._mode == "live":
                 outcome.source = "live"
-                await _run(self._bench(loaded, "fallbacks"), outcome, None)
+                await _run(bench, outcome, None)
             else:
-                await self._replay_or_record(loaded, outcome)
+                await self._replay_or_record(loaded, bench, outcome)
         except (Stale, Unfinished, AgentspecError) as fault:
             outcome.fault = fault
         outcome.seconds = time.monotonic() - began
         return outcome
 
-    async def _replay_or_record(self, loaded: LoadedSpec, outcome: Outcome) -> None:
+    async def _replay_or_record(self, loaded: LoadedSpec, bench: Bench, outcome: Outcome) -> None:
         try:
-            await _replay(
-                self._bench(loaded, "servers" if outcome.case.spec.run_tools else "nothing"), outcome
-            )
+            await _replay(bench, outcome)
         except Stale:
             if self._mode != "record":
                 raise
@@ -190,5 +199,5 @@ async def _record(bench: Bench, outcome: Outcome) -> None:
         )
         public = [case.node.data, case.messages]
         write_recording(
-            recording_path(case), recording, lambda part: bench.placeholders.hide(part, public, bench.secrets)
+            recording_path(case), recording, lambda data: bench.placeholders.hide(data, public, bench.secrets)
         )

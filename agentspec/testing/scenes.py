@@ -1,6 +1,6 @@
 """One agent's part in a case: where its replies and tool results come from, and what they were."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn
 
 from agentspec.core.jsontext import Json
@@ -88,7 +88,8 @@ class Scene:
             problem = f"'replies' script only the agent under test, and its sub-agent {name!r} needs a model"
             self._trial.stop(Unfinished(f"{problem}; stub it, or drop 'replies' and record the case"))
         self._open = reply.message.get("tool_calls", [])
-        self._steps.append(_step(reply))
+        is_priced = any(session.limits.max_cost_usd for session in self._session.lineage())
+        self._steps.append(_step(reply, is_priced=is_priced))
         return reply
 
     def _next_reply(self, script: list[Step]) -> Reply:
@@ -109,7 +110,8 @@ class Scene:
             result = case.stubs[tool.name]
         # A sub-agent always runs, on its own part of the recording.
         elif self._trial.replays and not case.run_tools and not tool.resumable:
-            result = self._recorded(place).result
+            # Noted now, or the loop would cut a long result for a second time.
+            result = self._steps[-1].tool_calls[place].result = self._recorded(place).result
         else:
             self._ran.add(place)
             result = await tool.run(arguments, call, self._session)
@@ -121,7 +123,7 @@ class Scene:
         run, ran = self._session.run, sorted(self._ran)
         for place, message in enumerate(run.messages[-len(self._open) :] if self._open else ()):
             call, text = self._steps[-1].tool_calls[place], text_of(message)
-            call.result = text
+            call.result = call.result or text
             is_cut_off = run.error is not None and text.startswith(f"error: {run.error}")
             if not (place in self._succeeded or is_cut_off or text.startswith(_DENIED)):
                 self._trial.failed_calls.append(call)
@@ -142,8 +144,11 @@ class Scene:
             self._trial.fault = self._trial.fault or Unfinished(f"{run.spec['name']}: {run.error}")
 
 
-def _step(reply: Reply) -> Step:
-    calls = []
+def _step(reply: Reply, *, is_priced: bool) -> Step:
+    calls, usage = [], reply.usage
+    # What was cached depends on the minute of recording, and matters only to a cost limit.
+    if usage and not is_priced:
+        usage = replace(usage, cached_tokens=0, cache_write_tokens=0)
     for made in reply.message.get("tool_calls", ()):
         parsed, function = arguments_of(made), made["function"]
         arguments = parsed if isinstance(parsed, dict) else function["arguments"]
@@ -153,5 +158,5 @@ def _step(reply: Reply) -> Step:
         tool_calls=calls,
         ending=reply.ending,
         reason=reply.reason,
-        usage=reply.usage,
+        usage=usage,
     )

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from agentspec.core.messages import Message
 from agentspec.engine.starts import read_conversation
 from agentspec.files.conversations import read_data_file
 from agentspec.spec.document import read_document
-from agentspec.spec.loader import LoadedSpec, Loader, in_order
+from agentspec.spec.loader import Checked, LoadedSpec, in_order
 from agentspec.spec.model_errors import located_errors
 from agentspec.spec.nodes import Node, Origin
 from agentspec.spec.normalise import normalised
@@ -23,6 +24,8 @@ from agentspec.testing.checks import check_cases, check_variables
 from agentspec.testing.model import CaseSpec, SuiteSpec
 
 _SUFFIX = re.compile(r"\.test(\.ya?ml)$", re.IGNORECASE)
+
+CheckSpec = Callable[[Path], Checked]
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +47,7 @@ class Suite:
     cases: list[Case] = field(default_factory=list)
 
 
-def read_suite(path: Path, loader: Loader) -> Suite:
+def read_suite(path: Path, check_spec: CheckSpec) -> Suite:
     try:
         document = read_document(path, tolerant=True)
     except SpecError as error:
@@ -56,7 +59,7 @@ def read_suite(path: Path, loader: Loader) -> Suite:
     except ValidationError as error:
         specs = []
         found += [fault for _, fault in located_errors(error, shape, node)]
-    loaded, cases = _load_spec(path, node, loader, found), []
+    loaded, cases = _load_spec(path, node, check_spec, found), []
     for spec, place in zip(specs, node["cases"].items, strict=False):
         try:
             cases.append(case := Case(path, spec, place, *_conversation(spec, place)))
@@ -68,7 +71,7 @@ def read_suite(path: Path, loader: Loader) -> Suite:
     return Suite(path, in_order(found), loaded if is_sound else None, cases)
 
 
-def _load_spec(path: Path, suite: Node, loader: Loader, found: list[Diagnostic]) -> LoadedSpec | None:
+def _load_spec(path: Path, suite: Node, check_spec: CheckSpec, found: list[Diagnostic]) -> LoadedSpec | None:
     if not isinstance(suite.data, dict) or not isinstance(suite["spec"].data, str | None):
         return None
     if "spec" in suite:
@@ -81,7 +84,7 @@ def _load_spec(path: Path, suite: Node, loader: Loader, found: list[Diagnostic])
     if not os.path.exists(spec):
         found.append(suite["spec"].error("missing-file", f"there is no spec {shown(str(spec))}{advice}"))
         return None
-    checked = loader.check_file(spec)
+    checked = check_spec(spec)
     found += [] if checked.loaded else checked.diagnostics
     return checked.loaded
 

@@ -7,17 +7,17 @@ from agentspec.core.entrypoints import EntryPoint
 from agentspec.core.errors import Diagnostic
 from agentspec.spec.checks.entrypoints import find_function
 from agentspec.spec.document import Document
-from agentspec.spec.loader import LoadedSpec, Loader
+from agentspec.spec.loader import LoadedSpec
 from agentspec.spec.nodes import Node, Origin
 from agentspec.spec.source.lookup import Sources
 from agentspec.testing.checks import check_tool_names
-from agentspec.testing.suites import read_suite
+from agentspec.testing.suites import CheckSpec, read_suite
 
 
-def check_test_files(paths: Iterable[Path], loader: Loader) -> Iterator[Diagnostic]:
+def check_test_files(paths: Iterable[Path], check_spec: CheckSpec) -> Iterator[Diagnostic]:
     sources = Sources()
     for path in paths:
-        suite = read_suite(path, loader)
+        suite = read_suite(path, check_spec)
         yield from suite.diagnostics
         names = list(_tool_names(suite.loaded, sources)) if suite.loaded else [None]
         if None not in names:
@@ -34,4 +34,7 @@ def _tool_names(loaded: LoadedSpec, sources: Sources) -> Iterator[str | None]:
             origin = Origin(Document(""), member.folder_of(("tools", index, "entrypoint")))
             function = find_function(Node(tool.entrypoint, origin), sources, [])
             entry = EntryPoint.parse(tool.entrypoint)
-            yield tool.name or (function.options.get("name", entry.name) if function and entry else None)
+            name = tool.name
+            if not name and function and entry and "**" not in function.options:
+                name = function.options.get("name", entry.name)
+            yield name if isinstance(name, str) and "${" not in name else None

@@ -11,6 +11,14 @@ def test_the_starter_validates_and_runs_with_the_command_it_prints(project):
     assert project.read_json("my agent/agentspec.schema.json")["title"] == "agentspec"
 
 
+def test_the_starters_test_passes_and_notices_a_broken_tool(project):
+    project.run("init")
+    assert "1 passed" in project.run("test").stdout
+    tools = project / "agent_tools.py"
+    tools.write_text(tools.read_text().replace("text.split()", "text"))
+    assert project.run("test").returncode == 1
+
+
 def test_nothing_is_overwritten_or_half_written(project):
     mine = project.write("agent_tools.py", "mine")
     result = project.run("init")

@@ -6,6 +6,7 @@ import pytest
 from click.testing import CliRunner
 
 from agentspec.cli.main import cli
+from agentspec.spec.loader import Loader
 from tests.support.project import ROOT
 
 GOOD = "provider: ollama\nmodel: qwen3\n"
@@ -115,7 +116,25 @@ def test_a_fault_in_a_shared_base_is_reported_once(validate, project):
     assert [fault["file"] for fault in json.loads(validate("--format", "json").stdout)] == ["_base.yaml"]
 
 
+def test_a_spec_with_tests_is_loaded_and_reported_once(validate, project, monkeypatch):
+    loads, check_file = [], Loader.check_file
+    monkeypatch.setattr(Loader, "check_file", lambda *given: loads.append(given) or check_file(*given))
+    spec = project.write("a.yaml", f"{GOOD}temprature: 1")
+    project.write("a.test.yaml", "cases: []")
+    project.write("tests/b.test.yaml", "spec: ../a.yaml\ncases: []")
+    assert len(json.loads(validate("--format", "json", str(spec), ".").stdout)) == len(loads) == 1
+
+
+def test_a_folder_of_test_files_alone_is_checked(validate, project):
+    project.write("a.yaml", GOOD)
+    project.write("tests/a.test.yaml", "spec: ../a.yaml\ncases: []")
+    project.write("other/compose.yaml", "services: {}")
+    assert validate("tests").output == "Checked 1 test file: no problems.\n"
+    assert [validate("tests", path).exit_code for path in ("other", "nowhere", "no.test.yaml")] == [2, 2, 2]
+
+
 def test_code_runs_only_with_import(project):
+    project.write("a.test.yaml", "cases: [{name: a, messages: Hi, stubs: {f: Hi}}]")
     project.write("kit/__init__.py", "open('ran', 'w').close()")
     project.write("kit/a.py", "raise RuntimeError('no database')\ndef f(): ...")
     project.write("a.yaml", f"{GOOD}tools: [kit.a:f]\nbase_url: ${{UNSET_URL}}")
@@ -146,4 +165,6 @@ def test_it_loads_no_sdk_and_no_validator(project):
     script = "import sys; from agentspec.cli.main import cli; cli(standalone_mode=False); print(*sys.modules)"
     result = subprocess.run([sys.executable, "-c", script, "validate", path], capture_output=True, text=True)
     assert "no problems" in result.stderr
-    assert not {"openai", "anthropic", "jsonschema", "mcp", "rich"} & set(result.stdout.split())
+    assert not {"openai", "anthropic", "jsonschema", "mcp", "rich", "agentspec.testing"} & set(
+        result.stdout.split()
+    )

@@ -13,4 +13,5 @@ cases:
       tool_calls:
         - name: count_words
           arguments: {text: one two three}
+          result: 3   # The tool really runs.
       max_steps: 2

@@ -1,0 +1,11 @@
+import pytest
+
+from tests.testing.workshop import Workshop
+
+
+@pytest.fixture
+def shop(project, provider, monkeypatch):
+    monkeypatch.chdir(project.folder)
+    # It would freeze the test process's garbage.
+    monkeypatch.setattr("agentspec.cli.test.settle", lambda: None)
+    return Workshop(project, provider)
