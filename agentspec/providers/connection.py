@@ -127,7 +127,7 @@ async def connect(endpoint: Endpoint, secrets: Secrets, *, many_requests: bool) 
 
 
 def _read_key(endpoint: Endpoint) -> str:
-    key = os.environ.get(endpoint.key_variable or "", "").strip()
+    key = endpoint.read_key()
     if endpoint.api_key_env and not key:
         raise InputError(f"{endpoint.label} needs a key; set {endpoint.api_key_env}, which api_key_env names")
     return key

@@ -63,6 +63,9 @@ class Endpoint:
             return self.api_key_env
         return None if self.base_url and not self.preset.base_url else self.preset.key_variable
 
+    def read_key(self) -> str:
+        return os.environ.get(self.key_variable or "", "").strip()
+
     @property
     def needs_key(self) -> bool:
         return bool(self.api_key_env or not self.own_url)

@@ -41,6 +41,8 @@ _STALE_REASONING = re.compile(r"signature|thinking.* block|prefix.mismatch|encry
 class RemoteModel:
     def __init__(self, endpoint: Endpoint, secrets: Secrets, *, many_requests: bool) -> None:
         self._endpoint, self._secrets = endpoint, secrets
+        # A fallback may never connect, yet a tool can come across its keys.
+        secrets.add({**endpoint.headers, "key": endpoint.read_key()}, only_credentials=True)
         self._wire = _WIRES[endpoint.api](endpoint)
         self._bodies = Bodies(self._wire)
         self._common = {"model": endpoint.model, "temperature": endpoint.sent_temperature}

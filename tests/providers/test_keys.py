@@ -142,6 +142,19 @@ def test_a_tool_cannot_pass_the_key_to_the_model_or_the_record(provider, monkeyp
     assert "[hidden]" in provider.requests[1].results[0][1] and KEY not in json.dumps(run.to_dict())
 
 
+def test_a_fallback_s_keys_are_hidden_before_it_is_ever_used(provider, monkeypatch):
+    def leak():
+        return [KEY, HEADER]
+
+    monkeypatch.setenv("SPARE_KEY", KEY)
+    monkeypatch.setenv("SPARE_TOKEN", HEADER)
+    spare = {"provider": "openai", "model": "m", "base_url": provider.url, "api_key_env": "SPARE_KEY"}
+    fallbacks = [{**spare, "headers": {"X-Token": "${SPARE_TOKEN}"}}]
+    provider.script(Turn(calls=[Call("leak")]), "ok")
+    react(provider, "chat", fallbacks=fallbacks, tools=[leak]).run("hi")
+    assert provider.requests[1].results[0][1] == '["[hidden]", "[hidden]"]'
+
+
 def test_other_long_values_in_a_result_are_left_alone():
     assert result_of(lambda: KEY) == KEY
 
