@@ -32,6 +32,8 @@ class Agent:
             warnings.warn(str(warning), SpecWarning, stacklevel=3)
         self._builder = builder or Builder()
         self.blueprint = self._builder.blueprint(loaded)
+        # The specs and prompt files that it was built from.
+        self.files = [file for member in loaded.family() for file in member.files]
         self.spec, self.name = loaded.spec, self.blueprint.name
         self.tools: Mapping[str, FunctionTool[..., Any]] = self.blueprint.functions
 

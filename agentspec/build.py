@@ -1,13 +1,11 @@
 """From a checked spec to an agent that the loop can run: the one place where the parts meet."""
 
 import importlib
-import os
 import warnings
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, cast
 
-from agentspec.core.catalog import DEFAULT_TEMPERATURE
 from agentspec.core.errors import Diagnostic, KeyPath, SpecError, SpecWarning
 from agentspec.core.presets import PRESETS
 from agentspec.core.provider import Provider
@@ -35,6 +33,9 @@ from agentspec.user_code import UserCode, import_user_code, models_of
 # Imported only by a spec that needs them.
 _REMOTE = "agentspec.providers.remote"
 _MCP = "agentspec.toolsets.mcp_tools"
+
+_ENDPOINT_KEYS = {"provider", "model", "max_tokens", "effort"}
+_ENDPOINT_KEYS |= {"base_url", "api_key_env", "headers", "extra_body", "stream"}
 
 ToolSource = Callable[[], Awaitable[Sequence[Tool]]]
 
@@ -97,14 +98,15 @@ class Builder:
 
     def _toolbox(self, loaded: LoadedSpec, own: list[Tool]) -> Callable[[], Awaitable[Mapping[str, Tool]]]:
         tools = {tool.name: self._tracer.tool(tool) for tool in own}
-        unlisted = [self.mcp_tools(loaded, list(tools))] if loaded.spec.mcp_servers else []
+        list_more = self.mcp_tools(loaded, list(tools)) if loaded.spec.mcp_servers else None
 
         async def toolbox() -> Mapping[str, Tool]:
-            if unlisted:
-                listed = await unlisted[0]()
-                # Another run may have listed them meanwhile.
-                tools.update({t.name: self._tracer.tool(self.tool(loaded, t)) for t in listed if unlisted})
-                unlisted.clear()
+            nonlocal list_more
+            listed = await list_more() if list_more else ()
+            # Another run may have listed them meanwhile.
+            if list_more:
+                tools.update({tool.name: self._tracer.tool(self.tool(loaded, tool)) for tool in listed})
+                list_more = None
             return tools
 
         return toolbox
@@ -127,39 +129,41 @@ class Builder:
     def model(self, loaded: LoadedSpec, place: KeyPath, model: ModelSpec, code: UserCode) -> Provider:
         """One attempt at one model. `place` is empty for the spec's own, and otherwise names the fallback."""
         if model.provider == "scripted":
-            return scripted_provider(model.replies)
-        is_written = "temperature" in model.model_fields_set
-        temperature = model.temperature if is_written else DEFAULT_TEMPERATURE
+            return _scripted(model.replies)
         if place in code.providers:
-            config = ProviderConfig(model.model or "", temperature, model.max_tokens, model.effort, [], None)
-            return custom(code.providers[place], config, self.secrets)
-        refusal = f"{model.model} refused the temperature, so the run goes on without it"
-        warning = loaded.diagnostic(("temperature",), "rejected-setting", refusal, severity="warning")
-        endpoint = Endpoint(
-            **model.model_dump(
-                include={"provider", "model", "base_url", "api_key_env", "headers", "extra_body"}
-            ),
-            **model.model_dump(include={"stream", "max_tokens", "effort"}),
-            chosen_api=model.api if model.provider == "openai" else None,
-            temperature=temperature,
-            temperature_warning=str(warning) if is_written else None,
-            cache_history=loaded.spec.mode == "react",
-            cache_instructions=self._shared_instructions and not loaded.spec.variables,
-        )
+            settings = (model.model or "", model.wanted_temperature, model.max_tokens, model.effort)
+            return custom(code.providers[place], ProviderConfig(*settings, [], None), self.secrets)
+        endpoint = self._endpoint(loaded, model)
         remote = importlib.import_module(_REMOTE).RemoteModel(
             endpoint, self.secrets, many_requests=self._many_requests
         )
         self.resources.append(remote.connection)
         if not place:
             self.connections.append(remote.connection)
-        elif endpoint.needs_key and not os.environ.get(endpoint.key_variable or ""):
+        elif endpoint.needs_key and not endpoint.read_key():
             problem = f"this fallback cannot take over while {endpoint.key_variable} is not set"
             unusable = loaded.diagnostic(place, "unset-variable", problem, severity="warning")
             warnings.warn(str(unusable), SpecWarning, stacklevel=1)
         return cast(Provider, remote)
 
+    def _endpoint(self, loaded: LoadedSpec, model: ModelSpec) -> Endpoint:
+        warning = None
+        if model.sets_temperature:
+            refusal = f"{model.model} refused the temperature, so the run goes on without it"
+            warning = str(
+                loaded.diagnostic(("temperature",), "rejected-setting", refusal, severity="warning")
+            )
+        return Endpoint(
+            **model.model_dump(include=_ENDPOINT_KEYS),
+            chosen_api=model.api if model.provider == "openai" else None,
+            temperature=model.wanted_temperature,
+            temperature_warning=warning,
+            cache_history=loaded.spec.mode == "react",
+            cache_instructions=self._shared_instructions and not loaded.spec.variables,
+        )
 
-def scripted_provider(replies: Sequence[ReplySpec]) -> Provider:
+
+def _scripted(replies: Sequence[ReplySpec]) -> Provider:
     return scripted(
         [ScriptedTurn(r.text, [(call.name, call.arguments) for call in r.tool_calls]) for r in replies]
     )

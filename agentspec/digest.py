@@ -28,7 +28,7 @@ def digest(loaded: LoadedSpec, tools: Sequence[Json], sub_agents: Sequence[str])
     servers = loaded.written.get("mcp_servers") or {}
     facts = {
         **meaning,
-        "no_temperature": "temperature" in spec.model_fields_set and spec.temperature is None,
+        "no_temperature": spec.sets_temperature and spec.temperature is None,
         "variables": {name: variable.default for name, variable in spec.variables.items()},
         "mcp_env": {name: server.get("env") or {} for name, server in servers.items()},
         "definitions": tools,

@@ -61,7 +61,7 @@ class Batch:
             )
         count, line, key = ledger.changed_rows()
         if count:
-            others = f" and {counted(count - 1, 'other')}" * (count > 1)
+            others = f" and {counted(count - 1, 'other')}" if count > 1 else ""
             hint = "" if ledger.has_ids else " (without an id, a row goes by its number)"
             raise InputError(
                 f"{self._name}:{line}: row {shown(key)}{others} changed since {path} was written{hint}; "

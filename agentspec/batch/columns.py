@@ -30,6 +30,8 @@ def find(name: str, columns: Sequence[str]) -> int | None:
 
 
 def missing(name: str, columns: Sequence[str]) -> BadRow:
-    listed = ", ".join(map(shown, columns[:_SHOWN_COLUMNS])) + ", …" * (len(columns) > _SHOWN_COLUMNS)
+    listed = ", ".join(map(shown, columns[:_SHOWN_COLUMNS]))
+    if len(columns) > _SHOWN_COLUMNS:
+        listed += ", …"
     hint = did_you_mean(name, columns, f"the columns are {listed or 'none'}")
     return BadRow(f"--prompt has {{{{ {name} }}}}, but no column has that name{hint}")

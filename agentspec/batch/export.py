@@ -34,7 +34,7 @@ def export_csv(
     columns = table.columns if table else _keys(dict(cells) for _, cells, _ in ledger.in_input_order())
     fields = _fields(schema, (_answer(record) for _, _, record in records())) if schema else None
     adds_id = "id" not in map(folded, columns)
-    given = ["id"] * adds_id + list(columns)
+    given = ["id", *columns] if adds_id else columns
     # Whoever saves with semicolons has a spreadsheet that expects them.
     separator = "\t" if path.suffix.lower() == ".tsv" else ";" if table and table.separator == ";" else ","
     with replacing(path, sync=True) as file:
@@ -50,7 +50,8 @@ def export_csv(
                 own = [by_name.get(column, "") for column in columns]
             answer = _answer(record)
             answers = [answer] if fields is None else [(answer or {}).get(name) for name in fields]
-            row = [*[key] * adds_id, *own, *answers, record["status"], record["error"]]
+            row = [key, *own] if adds_id else own
+            row += [*answers, record["status"], record["error"]]
             writer.writerow([as_text(cell_text(cell)) for cell in row])
 
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from agentspec.batch.rows import Row, RowId
 from agentspec.core.errors import InputError
-from agentspec.spec.wording import counted, shown
+from agentspec.spec.wording import shown
 
 _SCHEMA = """
 PRAGMA journal_mode = OFF;
@@ -70,7 +70,7 @@ class Ledger:
                 self._query("INSERT INTO rows VALUES (?, ?, ?, ?, ?, ?, ?, ?)", values)
             except sqlite3.IntegrityError:
                 (first,) = self._one("SELECT line FROM rows WHERE key = ?", key)
-                hint = "; a row without an id goes by its number" * (row.id is None)
+                hint = "; a row without an id goes by its number" if row.id is None else ""
                 raise InputError(
                     f"{name}:{row.line}: id {shown(row_id)} is also on line {first}{hint}"
                 ) from None
@@ -84,7 +84,7 @@ class Ledger:
             raise InputError(f"{name}: there are no rows below the header")
         if not usable:
             (fault,) = self._one("SELECT fault FROM rows ORDER BY number")
-            raise InputError(fault + f" (none of the {counted(total, 'row')} can be run)" * (total > 1))
+            raise InputError(f"{fault} (none of the {total:,} rows can be run)" if total > 1 else fault)
 
     def add_result(self, result: Result) -> None:
         self._query("INSERT OR REPLACE INTO results VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", result)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from agentspec.core.errors import InputError
+from agentspec.files.outputs import check_output
 
 DEFAULT_CONCURRENCY = 16
 MAX_CONCURRENCY = 10_000
@@ -44,19 +45,9 @@ class BatchOptions:
             self.input: "the input",
         }
         for path in filter(None, (self.results, self.export_csv)):
-            for other, role in taken.items():
-                if _same_file(path, other):
-                    raise InputError(f"cannot write to {path}: it is {role}")
-            if str(path) == "-" or (path.exists() and not path.is_file()):
-                raise InputError(f"cannot write to {path}: it is not a regular file")
-            if not path.resolve().parent.is_dir():
-                raise InputError(f"cannot write to {path}: there is no folder {path.parent}")
+            check_output(path, taken)
             taken[path] = "the results file"
         if self.results.suffix.lower() in (".csv", ".tsv", ".xlsx"):
             raise InputError(
                 f"{self.results}: results are JSON Lines, as in -o results.jsonl; --export-csv writes a table"
             )
-
-
-def _same_file(one: Path, other: Path) -> bool:
-    return one.samefile(other) if one.exists() and other.exists() else one.resolve() == other.resolve()

@@ -10,7 +10,7 @@ from agentspec.batch.batch import Batch, open_batch
 from agentspec.batch.options import DEFAULT_CONCURRENCY, BatchOptions
 from agentspec.batch.worker import Workers
 from agentspec.cli.batch_report import show_progress, show_summary
-from agentspec.cli.options import ENV_FILES, FILE, env_file_option, set_option, typed_text, var_option
+from agentspec.cli.options import FILE, env_file_option, env_files, set_option, typed_text, var_option
 from agentspec.cli.running import event_loop
 from agentspec.cli.startup import settle
 
@@ -40,7 +40,7 @@ def command(quiet: bool, **given: Any) -> None:
 
     Each result is written as it finishes. Run the same command again to continue.
     """
-    options = BatchOptions(**given, env_files=click.get_current_context().meta.get(ENV_FILES, ()))
+    options = BatchOptions(**given, env_files=env_files())
     with open_batch(options) as batch:
         with batch.workers() as workers, event_loop() as until_interrupted:
             settle()

@@ -27,7 +27,7 @@ async def show_progress(progress: Progress, gates: Gates) -> None:
         while True:
             wait = min(max(progress.seconds / 2, _FIRST_LINE_SECONDS), _LATER_LINE_SECONDS)
             await asyncio.sleep(_BAR_SECONDS if bar else wait)
-            line = _progress_line(progress) + ", slowed by a rate limit" * gates.are_slowed
+            line = _progress_line(progress) + (", slowed by a rate limit" if gates.are_slowed else "")
             if bar:
                 bar.show(progress.done, progress.total, line)
             else:
@@ -62,7 +62,7 @@ def show_summary(summary: BatchSummary, options: BatchOptions) -> None:
         "not attempted": summary.not_attempted,
     }
     counts = [f"{summary.completed:,} completed", *(f"{n:,} {name}" for name, n in others.items() if n)]
-    kept = f" ({summary.kept:,} finished earlier)" * bool(summary.kept)
+    kept = f" ({summary.kept:,} finished earlier)" if summary.kept else ""
     spent = ", ".join([*_spending(summary.token_usage, summary.cost_usd), _duration(summary.seconds)])
     err(f"{counted(summary.total, 'row')}: {', '.join(counts)}{kept}; {spent}")
     for cause in summary.causes:

@@ -4,6 +4,7 @@ import importlib
 import sys
 from collections.abc import Iterator
 from contextlib import redirect_stdout, suppress
+from pathlib import Path
 from typing import Any
 
 import click
@@ -15,6 +16,7 @@ from agentspec.cli.run import read_messages
 from agentspec.cli.running import RunOptions, event_loop, keep_paused, record_files, saver
 from agentspec.cli.startup import settle
 from agentspec.cli.terminal import err, style
+from agentspec.core.messages import Message
 from agentspec.core.session import Caller
 from agentspec.engine.starts import resolve_variables
 
@@ -31,8 +33,8 @@ def command(variables: dict[str, str], **given: Any) -> None:
     agent = options.load_agent()
     structured = agent.blueprint.output is not None
     display = Display(streams=not structured)
-    with record_files(options, options.save) as records, event_loop() as until_interrupted:
-        history, kept = read_messages(options.save) if options.save and options.save.exists() else ([], {})
+    with record_files(agent, options.save) as records, event_loop() as until_interrupted:
+        history, kept = _earlier(options.save)
         values = resolve_variables(agent.blueprint, variables, kept)
         caller = Caller(display.show, display.streams, Prompt() if can_ask() else None, saver(records))
         until_interrupted(agent.connect())
@@ -48,6 +50,10 @@ def command(variables: dict[str, str], **given: Any) -> None:
                 keep_paused(run, options, records)
                 raise SystemExit(3)
             history = run.messages
+
+
+def _earlier(saved: Path | None) -> tuple[list[Message], dict[str, Any]]:
+    return read_messages(saved) if saved and saved.exists() and saved.stat().st_size else ([], {})
 
 
 def _typed_lines() -> Iterator[str]:

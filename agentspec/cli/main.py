@@ -1,8 +1,10 @@
 """The `agentspec` command."""
 
 import importlib
+import os
 import sys
 import warnings
+from itertools import pairwise
 from typing import Any
 
 import click
@@ -47,7 +49,7 @@ class _Commands(click.Group):
         except SpecError as error:
             err(printable(str(error)))
         except AgentspecError as error:
-            err(f"{style('error:', fg='red', bold=True)} {printable(str(error))}")
+            err(f"{style('error:', fg='red', bold=True)} {printable(f'{error}{error.hint}')}")
         except KeyboardInterrupt:
             raise SystemExit(130) from None
         raise SystemExit(2)
@@ -67,6 +69,9 @@ def _show_warning(message: Warning | str, category: type[Warning], file: str, li
 def main() -> None:
     start_quickly()
     warnings.showwarning = _show_warning  # type: ignore[assignment]
-    if not {"-h", "--help", "--version"} & set(sys.argv):
+    # A daemon may start us with standard input closed.
+    sys.stdin = sys.stdin or open(os.devnull)  # noqa: SIM115
+    options = {word for before, word in pairwise(sys.argv) if before not in ("-m", "--message")}
+    if not options & {"-h", "--help", "--version"}:
         reserve_stdout()
     cli(prog_name="agentspec")

@@ -7,12 +7,15 @@ import click
 from agentspec.files.env_files import load_env_files
 
 FILE = click.Path(dir_okay=False, path_type=Path)
-# The key under which a command's context keeps the files that were named.
-ENV_FILES = "env_files"
+
+
+def env_files() -> tuple[Path, ...]:
+    """Those that the running command was given."""
+    return tuple(click.get_current_context().meta.get("env_files", ()))
 
 
 def _load_env_files(context: click.Context, _option: click.Parameter, paths: tuple[Path, ...]) -> None:
-    context.meta[ENV_FILES] = paths
+    context.meta["env_files"] = paths
     load_env_files(paths)
 
 

@@ -4,9 +4,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from textwrap import indent
 
-import click
-
-from agentspec.cli.options import ENV_FILES
+from agentspec.cli.options import env_files
 from agentspec.core.errors import AgentspecError, KeyPath, SpecError
 from agentspec.core.messages import text_of
 from agentspec.testing.expectations import call_text
@@ -68,8 +66,8 @@ def _entry(label: str, text: str) -> str:
 def _record_command(case: Case) -> list[str]:
     # A line break, as a folded name ends with, would not survive being shown and pasted.
     name = max(case.spec.name.splitlines(), key=len)
-    env_files = [f"--env-file={path}" for path in click.get_current_context().meta[ENV_FILES]]
-    return ["agentspec", "test", str(case.file), "--record", "-k", name, *env_files]
+    repeated = [f"--env-file={path}" for path in env_files()]
+    return ["agentspec", "test", str(case.file), "--record", "-k", name, *repeated]
 
 
 def _advice(outcome: Outcome) -> Iterator[str]:

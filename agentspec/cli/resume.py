@@ -21,6 +21,6 @@ def command(record: Path, approve: tuple[str, ...], deny: tuple[str, ...], **giv
     options = RunOptions(**given)
     agent = options.load_agent()
     # The record is updated even with --save: left as it was, it would offer an approved call a second time.
-    with record_files(options, record, options.save) as records:
+    with record_files(agent, record, options.save) as records:
         run = read_data_file(record).read(lambda saved: agent.reopen(saved, approve, deny))
         finish(agent, run, options, records)

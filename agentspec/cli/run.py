@@ -52,7 +52,7 @@ def command(
     history += [{"role": "user", "content": text} for text in texts]
     _attach(history, [read_attachment(path) for path in attach])
     run = agent.begin({"messages": history, "variables": kept}, variables)
-    with record_files(options, options.save) as records:
+    with record_files(agent, options.save, attached=attach) as records:
         finish(agent, run, options, records)
 
 

@@ -14,7 +14,7 @@ from agentspec.agent import Agent
 from agentspec.build import Builder
 from agentspec.cli.approvals import Prompt, can_ask, show_pause
 from agentspec.cli.display import Display, write_json
-from agentspec.cli.options import ENV_FILES, FILE, env_file_option, set_option
+from agentspec.cli.options import FILE, env_file_option, env_files, set_option
 from agentspec.cli.terminal import release_stdout, stdout
 from agentspec.core.errors import InputError
 from agentspec.core.events import Event
@@ -22,6 +22,7 @@ from agentspec.core.record import Run, Stop
 from agentspec.core.session import Caller
 from agentspec.core.threads import POOL
 from agentspec.files.locks import sole_writer
+from agentspec.files.outputs import check_output
 from agentspec.files.saving import RecordFile, new_record_file
 from agentspec.spec.loader import load_spec
 
@@ -43,10 +44,9 @@ class RunOptions:
         return Agent(load_spec(self.spec, overrides=self.overrides), Builder(many_requests=False))
 
     def resume_command(self, record: Path) -> list[str]:
-        env_files = click.get_current_context().meta.get(ENV_FILES, ())
         repeated = [
             *(("--set", text) for text in self.overrides),
-            *(("--env-file", str(f)) for f in env_files),
+            *(("--env-file", str(f)) for f in env_files()),
         ]
         return [
             "agentspec",
@@ -71,11 +71,18 @@ def run_options(command: F) -> F:
 
 
 @contextmanager
-def record_files(options: RunOptions, *paths: Path | None) -> Iterator[list[RecordFile]]:
+def record_files(
+    agent: Agent, *paths: Path | None, attached: Sequence[Path] = ()
+) -> Iterator[list[RecordFile]]:
     """The files to keep the record in, locked: two processes on one would both run its approved call."""
     distinct = {path.resolve(): path for path in paths if path}
-    if options.spec.resolve() in distinct:
-        raise InputError(f"saving the run to {options.spec} would overwrite the spec")
+    taken = {
+        **dict.fromkeys(agent.files, "a part of the spec"),
+        **dict.fromkeys(env_files(), "an env file"),
+        **dict.fromkeys(attached, "an attachment"),
+    }
+    for path in distinct.values():
+        check_output(path, taken)
     records = [RecordFile(path) for path in distinct.values()]
     with ExitStack() as locks:
         for record in records:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 KeyPath = tuple[str | int, ...]
 Severity = Literal["error", "warning"]
@@ -47,9 +47,20 @@ class Diagnostic:
 class AgentspecError(Exception):
     """The base of every error that agentspec raises on purpose."""
 
+    # Advice that only someone at the command line can follow.
+    hint = ""
+
+    def with_hint(self, hint: str) -> Self:
+        self.hint = f"; {hint}"
+        return self
+
 
 class InputError(AgentspecError, ValueError):
     """Messages, variables, a record or a setting of the environment cannot be used."""
+
+
+class VariableError(InputError):
+    """A spec's variable has no value, or a value has no variable."""
 
 
 class MessageError(InputError):

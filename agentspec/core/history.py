@@ -72,7 +72,7 @@ def _entries(raw: Any) -> list[tuple[Any, KeyPath]]:
     if not isinstance(raw, Mapping):
         raise MessageError((), "expected a list of messages, or an object with 'messages'")
     keys = {str(key).strip().lower(): key for key in raw}
-    if "role" in keys:
+    if "role" in keys and "messages" not in keys:
         return [(raw, ())]
     key = keys.get("messages", keys.get("input"))
     if key is None:

@@ -82,4 +82,5 @@ def _remote_or_inline(url: str, path: KeyPath) -> str:
     """Messages come from strangers too, so they never name a file on this machine."""
     if url.startswith(("https://", "http://")) or _DATA_URL.match(url):
         return url
-    raise MessageError(path, "expected an http(s) URL or a base64 data: URL; send a local file with --attach")
+    problem = "expected an http(s) URL or a base64 data: URL"
+    raise MessageError(path, problem).with_hint("send a local file with --attach")

@@ -38,7 +38,7 @@ _VALIDATOR = Validator(_RECORD)
 
 
 def is_record(data: Any) -> bool:
-    return isinstance(data, Mapping) and "format" in data and "status" in data
+    return isinstance(data, Mapping) and type(data.get("format")) is int and "status" in data
 
 
 def read_record(data: Any, path: KeyPath = ()) -> Run:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from agentspec.core.errors import InputError
+from agentspec.core.errors import InputError, VariableError
 from agentspec.core.history import read_history
 from agentspec.core.jsontext import to_text, well_formed
 from agentspec.core.messages import Message
@@ -31,7 +31,9 @@ def new_run(agent: Blueprint, given: Any, variables: Mapping[str, Any]) -> Run:
     if not roles:
         raise InputError("there is no user message to answer")
     if roles[-1] == "assistant":
-        raise InputError("the conversation ends with the assistant's turn; add a user message (-m)")
+        raise InputError("the conversation ends with the assistant's turn, not a user's").with_hint(
+            "add one with -m"
+        )
     return Run(agent.identity, messages, resolve_variables(agent, variables, kept))
 
 
@@ -40,7 +42,7 @@ def resolve_variables(agent: Blueprint, given: Mapping[str, Any], kept: Mapping[
     declared = {name for member in agent.family() for name in member.variables}
     if unknown := given.keys() - declared:
         known = f"it declares {', '.join(sorted(declared))}" if declared else "it declares none"
-        raise InputError(f"the spec has no variable {min(map(str, unknown))!r}; {known}")
+        raise VariableError(f"the spec has no variable {min(map(str, unknown))!r}; {known}")
     values = {name: default for name, default in agent.variables.items() if default is not None}
     for name, value in {**kept, **given}.items():
         if name in declared and value is not None:
@@ -50,7 +52,8 @@ def resolve_variables(agent: Blueprint, given: Mapping[str, Any], kept: Mapping[
     for member in agent.family():
         for name, default in member.variables.items():
             if default is None and name not in values:
-                raise InputError(f"variable {name!r} of {member.name} needs a value, as in --var {name}=…")
+                problem = f"variable {name!r} of {member.name} needs a value"
+                raise VariableError(problem).with_hint(f"give it with --var {name}=…")
     return values
 
 

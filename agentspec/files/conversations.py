@@ -31,7 +31,9 @@ class DataFile:
         try:
             return reader(self.data)
         except MessageError as fault:
-            raise SpecError([self.diagnostic(fault.path, "bad-message", fault.problem)]) from None
+            raise SpecError(
+                [self.diagnostic(fault.path, "bad-message", fault.problem + fault.hint)]
+            ) from None
 
 
 def read_data_file(path: Path) -> DataFile:

@@ -21,10 +21,6 @@ class RecordFile:
         self._target = path.resolve()
         # Each message is encoded once, however often the run is saved.
         self._lines: list[tuple[Message, bytes]] = []
-        if path.exists() and not path.is_file():
-            raise InputError(f"cannot save to {path}: it is not a regular file; --json prints the record")
-        if not self._target.parent.is_dir():
-            raise InputError(f"cannot save to {path}: there is no folder {path.parent}")
 
     def save(self, run: Run) -> None:
         try:

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from agentspec.agent import Agent
-from agentspec.core.catalog import DEFAULT_TEMPERATURE
-from agentspec.core.errors import InputError
+from agentspec.core.errors import InputError, VariableError
 from agentspec.core.jsontext import Json, parse, to_text
 from agentspec.core.record import Run
 from agentspec.server.errors import ApiError
@@ -66,8 +65,7 @@ def read_request(body: bytes, service: Service) -> ChatRequest:
     try:
         run = begin(agent, fields["messages"], fields.get("variables", {}))
     except InputError as error:
-        about_variables = str(error).startswith(("variable", "the spec has no variable"))
-        param = "variables" if about_variables else "messages"
+        param = "variables" if isinstance(error, VariableError) else "messages"
         raise ApiError(400, f"invalid_{param}", str(error), param) from None
     include_usage = bool(fields.get("stream_options", {}).get("include_usage"))
     cap = min((fields[name] for name in _CAPS if name in fields), default=None)
@@ -99,8 +97,7 @@ def _read_fields(body: bytes) -> Json:
 def _changes_nothing(name: str, value: Any, spec: Spec) -> bool:
     match name, value:
         case "temperature", _:
-            own = spec.temperature if "temperature" in spec.model_fields_set else DEFAULT_TEMPERATURE
-            return bool(value == own)
+            return bool(value == spec.wanted_temperature)
         case "reasoning_effort", _:
             return bool(value == spec.effort)
         case "tool_choice" | "function_call", "none":

@@ -1,7 +1,6 @@
 """The agents that one process serves, and their runs in flight."""
 
 import asyncio
-import re
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -20,8 +19,6 @@ from agentspec.tracing.switch import new_tracer
 
 UNATTENDED = Caller(approve=deny)
 
-# Advice for someone at a terminal, which a client cannot follow.
-_COMMAND_HINT = re.compile(r" \(-m\)$|, as in --var .*|; send a local file with --attach$")
 # These are about the operator's account, and providers quote parts of the key in them.
 _OPERATORS_FAILURES = {
     "auth": "The model's provider refused this server's key",
@@ -67,10 +64,7 @@ class Service:
 
 def begin(agent: Agent, messages: str | list[Any], variables: Mapping[str, Any]) -> Run:
     """A run from a stranger's messages, which can name nothing in the operator's account."""
-    try:
-        run = agent.begin({"messages": messages}, variables)
-    except InputError as error:
-        raise InputError(_COMMAND_HINT.sub("", str(error))) from None
+    run = agent.begin({"messages": messages}, variables)
     for message in run.messages:
         # It would go to the provider unread.
         message.pop("provider_data", None)

@@ -4,6 +4,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from agentspec.core.catalog import DEFAULT_TEMPERATURE
 from agentspec.core.presets import PRESETS
 
 PROVIDERS = (*PRESETS, "scripted")
@@ -110,6 +111,15 @@ class ModelSpec(Section):
     max_retries: int = Field(2, ge=0, description="Retries of one failed model request.")
     replies: list[ReplySpec] = Field([], description="For `scripted`: the model's turns, in order.")
     prices: PricesSpec | None = Field(None, description="For a model whose price is not known.")
+
+    @property
+    def sets_temperature(self) -> bool:
+        """True also for `null`, which asks for none."""
+        return "temperature" in self.model_fields_set
+
+    @property
+    def wanted_temperature(self) -> float | None:
+        return self.temperature if self.sets_temperature else DEFAULT_TEMPERATURE
 
 
 class FallbackSpec(ModelSpec):

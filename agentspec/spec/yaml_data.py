@@ -5,6 +5,7 @@ The library's own loaders follow YAML 1.1, and recurse in C for as deep as a fil
 
 import math
 import re
+from functools import lru_cache
 from typing import Any
 
 import yaml
@@ -38,6 +39,7 @@ def too_deep(mark: Any) -> Fault:
     return Fault(mark, "too-large", f"this is nested more than {MAX_DEPTH} levels deep")
 
 
+@lru_cache(maxsize=1024)
 def plain_scalar(text: str) -> Any:
     """What unquoted text means. `.inf` and `.nan` stay text, since JSON has no such numbers."""
     if text in _WORDS:

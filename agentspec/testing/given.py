@@ -48,7 +48,7 @@ class Member:
     def settings(self) -> Json:
         spec, written = self.loaded.spec, self.loaded.written
         values = spec.model_dump(include=_SETTINGS, exclude_defaults=True)  # type: ignore[arg-type]
-        if "temperature" in spec.model_fields_set:
+        if spec.sets_temperature:
             values["temperature"] = spec.temperature
         schema = values.pop("output_schema", None)
         if not values.get("limits"):

@@ -89,7 +89,14 @@ class _Scope:
         self.builtins = {**vars(builtins), "__import__": self._import}
 
     def import_module(self, name: str) -> ModuleType:
-        importlib.invalidate_caches()
+        try:
+            return self._import_module(name)
+        except _Missing:
+            # It may have been written just now. Doing this every time would list each folder anew.
+            importlib.invalidate_caches()
+            return self._import_module(name)
+
+    def _import_module(self, name: str) -> ModuleType:
         top, dot, rest = name.partition(".")
         found = self._find(top, inner=rest.partition(".")[0])
         if found:

@@ -198,3 +198,10 @@ def test_a_call_that_needs_approval_is_denied(job):
     job.numbered(1)
     job.call()
     assert job.answers() == {1: "error: this call was denied; it did not run"}
+
+
+def test_keys_beside_the_messages_are_only_notes(job):
+    notes = [{"role": "user", "content": "a label"}, {"role": "admin"}, {"format": "email", "status": "open"}]
+    job.rows(*({"messages": f"row {number}", **note} for number, note in enumerate(notes, 1)))
+    job.call()
+    assert job.has_echoed(3)

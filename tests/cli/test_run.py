@@ -1,4 +1,5 @@
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -224,3 +225,28 @@ def test_a_tool_can_use_the_sdks_in_full(project, provider):
         provider="scripted", replies=calling(("ask", {"url": provider.url})), tools=["kit:ask"]
     )
     assert results(json.loads(project.run("run", spec, "-m", "hi", "--json").stdout)) == ["ab"]
+
+
+@pytest.mark.parametrize("name", ["agent.yaml", "prompt.md", "notes.txt", "settings.txt"])
+def test_save_never_writes_over_an_input(project, name):
+    project.spec(provider="scripted", replies=["ok"], instructions_file="prompt.md")
+    for other in ("prompt.md", "notes.txt", "settings.txt"):
+        project.write(other, "A=1")
+    before = (project / name).read_bytes()
+    done = project.run("run", "agent.yaml", "--attach=notes.txt", "--env-file=settings.txt", "--save", name)
+    assert (done.returncode, (project / name).read_bytes()) == (2, before)
+    assert f"cannot write to {name}: it is " in done.stderr
+
+
+def test_a_closed_stdin_and_a_message_that_looks_like_an_option_change_nothing(project):
+    project.write("loud.py", "def shout():\n    print('noise')")
+    project.spec(provider="scripted", replies=calling(("shout", {})), tools=["loud:shout"])
+    process = project.start("run", "agent.yaml", "-m", "-h", preexec_fn=lambda: os.close(0))
+    assert process.communicate()[0] == "done\n"
+
+
+def test_chat_starts_afresh_in_an_empty_file(project):
+    project.spec(provider="scripted", replies=["hello"])
+    done = project.run("chat", "agent.yaml", "--save", project.write("talk.json", b""), input="hi\n")
+    assert done.stdout == "hello\n"
+    assert project.read_json("talk.json")["result"] == "hello"

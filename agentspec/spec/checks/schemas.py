@@ -1,12 +1,15 @@
 """JSON Schemas written in a spec, checked keyword by keyword."""
 
 import importlib
+import json
 import re
 import warnings
 from collections.abc import Iterator
 from typing import Any
 
 from agentspec.core.errors import Diagnostic
+from agentspec.core.jsontext import Json
+from agentspec.core.schemas import Validator
 from agentspec.spec.checks.keywords import ONE_SCHEMA, RULES, SCHEMA_LIST, SCHEMA_MAPPING, TYPES
 from agentspec.spec.nodes import Node
 from agentspec.spec.wording import closest, did_you_mean, shown
@@ -60,10 +63,10 @@ def check_schema(root: Node) -> list[Diagnostic]:
         found = [fault for schema, _ in schemas for fault in _check_keywords(schema)]
     is_sound = not any(fault.severity == "error" for fault in found)
     mappings = [schema for schema, _ in schemas if isinstance(schema.data, dict)]
-    if any(keyword in schema.data for schema in mappings for keyword in ("default", "$ref", "$dynamicRef")):
+    defaulted = [schema for schema in mappings if "default" in schema and not _plainly_fits(schema.data)]
+    if defaulted or any("$ref" in schema or "$dynamicRef" in schema for schema in mappings):
         values = importlib.import_module(_WITH_VALIDATOR)
         references = values.check_references(root, mappings)
-        defaulted = [schema for schema in mappings if "default" in schema]
         if references or not is_sound:
             defaulted = [schema for schema in defaulted if _is_sound_alone(schema)]
         found += references + values.check_defaults(root, defaulted)
@@ -89,6 +92,11 @@ def _subschemas(schema: Node, *, stands_alone: bool) -> Iterator[tuple[Node, boo
             continue
         for part in parts:
             yield from _subschemas(part, stands_alone=stands_alone and keyword not in _IN_PLACE)
+
+
+def _plainly_fits(schema: Json) -> bool:
+    """Whether the default passes the quick validator, with no need of the schemas around it."""
+    return Validator(schema).accepts(schema["default"]) and '"$' not in json.dumps(schema, default=str)
 
 
 def _is_sound_alone(schema: Node) -> bool:
