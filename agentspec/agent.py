@@ -8,9 +8,9 @@ from os import PathLike
 from typing import Any, Self
 
 from agentspec.build import Builder
-from agentspec.core.errors import SpecWarning
+from agentspec.core.errors import InputError, SpecWarning
 from agentspec.core.events import Event, RunEnded
-from agentspec.core.record import Run, RunError
+from agentspec.core.record import Run, RunError, Stop
 from agentspec.core.session import Caller, Session
 from agentspec.core.threads import run_blocking
 from agentspec.engine.starts import new_run, resumed_run
@@ -95,6 +95,14 @@ class Agent:
         """Open the providers' clients. Raises `InputError` for a missing key, before anything is spent."""
         for connection in self._builder.connections:
             await connection.get()
+
+    async def open(self) -> None:
+        """Connect, and start every MCP server too. Raises `InputError` for what would fail every run."""
+        await self.connect()
+        try:
+            await asyncio.gather(*(member.tools() for member in self.blueprint.family()))
+        except Stop as stop:
+            raise InputError(stop.reason) from None
 
     async def drive(self, run: Run, caller: Caller = _NOBODY) -> Run:
         """Take the run to its next stop, whatever that is. It is updated in place, also if cancelled."""

@@ -147,17 +147,13 @@ class Builder:
         return cast(Provider, remote)
 
     def _endpoint(self, loaded: LoadedSpec, model: ModelSpec) -> Endpoint:
-        warning = None
-        if model.sets_temperature:
-            refusal = f"{model.model} refused the temperature, so the run goes on without it"
-            warning = str(
-                loaded.diagnostic(("temperature",), "rejected-setting", refusal, severity="warning")
-            )
+        refusal = f"{model.model} refused the temperature, so the run goes on without it"
+        warning = partial(loaded.diagnostic, ("temperature",), "rejected-setting", severity="warning")
         return Endpoint(
             **model.model_dump(include=_ENDPOINT_KEYS),
             chosen_api=model.api if model.provider == "openai" else None,
             temperature=model.wanted_temperature,
-            temperature_warning=warning,
+            temperature_warning=str(warning(refusal)) if model.sets_temperature else None,
             cache_history=loaded.spec.mode == "react",
             cache_instructions=self._shared_instructions and not loaded.spec.variables,
         )

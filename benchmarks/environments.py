@@ -27,8 +27,9 @@ REQUIREMENTS = {
     ],
     "OpenAI Agents": ["openai-agents==0.30.0", _OPENAI],
     "Pydantic AI": ["pydantic-ai-slim[openai,anthropic]==2.85.0", _OPENAI, _ANTHROPIC],
-    # The optional C parser makes it three times as fast on many files.
-    "check-jsonschema": ["check-jsonschema==0.40.0", "ruamel.yaml.clib"],
+    "check-jsonschema": ["check-jsonschema==0.40.0"],
+    # Its YAML library's optional C parser makes it about three times as fast on many files.
+    "check-jsonschema+C": ["check-jsonschema==0.40.0", "ruamel.yaml.clib"],
 }
 
 

@@ -8,6 +8,7 @@ from benchmarks.environments import FLOOR, OURS
 from benchmarks.harness import Row, expect
 from benchmarks.work import Work, prompt
 
+_PEERS = ("check-jsonschema", "check-jsonschema+C")
 _SPEC = """\
 provider: anthropic
 model: claude-haiku-4-5
@@ -90,9 +91,7 @@ def _validate(count, bench):
 
     return {
         OURS: partial(check, OURS, "agentspec", "validate", "--format", "json"),
-        "check-jsonschema": partial(
-            check, "check-jsonschema", "check-jsonschema", "--schemafile", "schema.json"
-        ),
+        **{name: partial(check, name, "check-jsonschema", "--schemafile", "schema.json") for name in _PEERS},
         FLOOR: parse,
     }
 

@@ -49,6 +49,7 @@ class Driver:
         for row in self._ledger.due(self._results.size):
             if row.start is None:
                 self._keep(row, Run(spec, [], status="failed", error=row.fault).to_dict())
+                self._progress.malformed += 1
                 continue
             while (count := len(self._in_flight)) >= self._workers.concurrency or not self._budget.covers(
                 count

@@ -1,5 +1,6 @@
 """Reasons to start no more rows: the budget, and a failure that is not the row's own."""
 
+from agentspec.batch.results import row_status
 from agentspec.batch.summary import Halt, Progress
 from agentspec.batch.worker import Outcome
 
@@ -20,7 +21,7 @@ class Budget:
         if self._usd is None:
             return None
         if (spent := self._progress.cost_usd) is None:
-            return "The cost of some rows is unknown, so --max-cost-usd cannot be kept."
+            return "Some rows' cost is unknown, so --max-cost-usd cannot be kept; drop it, or use --restart."
         return (
             f"The batch reached --max-cost-usd ({self._usd:g}); raise it to go on."
             if spent >= self._usd
@@ -50,10 +51,11 @@ class Breaker:
         record = outcome.record
         if outcome.failure in _HOPELESS:
             self._hopeless += 1
-            # A gateway may also answer 403 to one row's content.
-            if self._hopeless >= (3 if self._has_answered else 1):
+            # A gateway may also answer 403 to one row's content, and will do so on every run.
+            is_suspect = failed_before and outcome.failure == "auth"
+            if self._hopeless >= (self._most_unanswered if is_suspect else 3 if self._has_answered else 1):
                 raise Halt(record["error"])
-        elif record["status"] == "failed" and (outcome.failure or not record["stats"]["number_of_steps"]):
+        elif row_status(record) == "failed" and (outcome.failure or not record["stats"]["number_of_steps"]):
             self._unanswered += not failed_before
             if self._unanswered >= self._most_unanswered:
                 raise Halt(f"{self._unanswered:,} rows in a row failed. The last: {record['error']}")

@@ -23,7 +23,7 @@ CREATE TABLE rows (
 );
 CREATE TABLE results (
     key TEXT PRIMARY KEY, offset INTEGER, length INTEGER, status TEXT, cause TEXT, error TEXT,
-    spec_digest TEXT, row_digest TEXT, is_blank INTEGER, tokens INTEGER, cost REAL
+    spec_digest TEXT, row_digest TEXT, is_blank INTEGER, has_denial INTEGER, tokens INTEGER, cost REAL
 ) WITHOUT ROWID;
 """
 
@@ -41,6 +41,7 @@ class Result(NamedTuple):
     row_digest: str
     # It ended before the model's first reply, so there is nothing in it to keep or to mix up.
     is_blank: bool
+    has_denial: bool
     tokens: int
     cost: float | None
 
@@ -87,7 +88,7 @@ class Ledger:
             raise InputError(f"{fault} (none of the {total:,} rows can be run)" if total > 1 else fault)
 
     def add_result(self, result: Result) -> None:
-        self._query("INSERT OR REPLACE INTO results VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", result)
+        self._query("INSERT OR REPLACE INTO results VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", result)
 
     def other_spec(self, digest: str) -> str | None:
         found = self._one("SELECT spec_digest FROM results WHERE spec_digest != ? AND NOT is_blank", digest)
@@ -110,7 +111,10 @@ class Ledger:
 
     def due(self, results_size: int) -> Iterator[Due]:
         """Rows that failed before come last, so that they cannot keep the others from their turn."""
-        select = "SELECT id, digest, fault, start, offset, length FROM rows LEFT JOIN results USING (key)"
+        select = (
+            "SELECT id, digest, fault, start, offset, CASE WHEN NOT is_blank THEN length END "
+            "FROM rows LEFT JOIN results USING (key)"
+        )
         for failed, condition in (
             (False, "status IS NULL OR status = 'interrupted'"),
             (True, f"status = 'failed' AND offset < {results_size}"),
@@ -140,6 +144,9 @@ class Ledger:
             (most,),
         )
         return [(status, error, count, json.loads(row_id)) for status, error, count, row_id, _ in groups]
+
+    def rows_with_denials(self) -> int:
+        return int(self._one("SELECT count(*) FROM rows JOIN results USING (key) WHERE has_denial")[0])
 
     def result_count(self) -> int:
         return int(self._one("SELECT count(*) FROM results")[0])

@@ -24,7 +24,7 @@ class ThisProcess:
                 "lower --concurrency, or raise `ulimit -Hn`"
             )
         async with self._agent:
-            await self._agent.connect()
+            await self._agent.open()
             yield
 
     async def attempt(self, job: Job) -> Outcome:

@@ -13,6 +13,7 @@ from agentspec.batch.rows import RowId
 from agentspec.core.errors import InputError
 from agentspec.core.jsontext import Json, to_bytes, well_formed
 from agentspec.core.record import FORMAT
+from agentspec.core.tool import DENIED
 from agentspec.files.replacing import replacing
 
 UNFINISHED = ("failed", "interrupted")
@@ -123,8 +124,18 @@ def _is_torn(line: bytes) -> bool:
     return False
 
 
+def row_status(record: Json) -> str:
+    """A run that timed out before any reply has failed for now, and is not finished for good."""
+    is_unanswered = record["status"] == "limit" and not record["stats"]["number_of_steps"]
+    return "failed" if is_unanswered else str(record["status"])
+
+
+def _is_denial(message: Json) -> bool:
+    return message["role"] == "tool" and str(message["content"]).startswith(f"error: {DENIED}")
+
+
 def _result(record: Json, offset: int, length: int) -> Result:
-    stats, status = record["stats"], str(record["status"])
+    stats, status = record["stats"], row_status(record)
     error = None if status == "completed" else well_formed(str(record["error"]))
     return Result(
         key=str(record["id"]),
@@ -136,6 +147,7 @@ def _result(record: Json, offset: int, length: int) -> Result:
         spec_digest=str(record["spec"]["digest"]),
         row_digest=str(record["row_digest"]),
         is_blank=status in UNFINISHED and not stats["number_of_steps"],
+        has_denial=any(map(_is_denial, record["messages"])),
         tokens=int(stats["token_usage"]),
         cost=None if stats["cost_usd"] is None else float(stats["cost_usd"]),
     )

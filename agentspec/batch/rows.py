@@ -2,13 +2,14 @@
 
 import hashlib
 import json
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from agentspec.agent import Agent
-from agentspec.batch.columns import BadRow, find, missing
+from agentspec.batch.columns import BadRow, find, folded, missing
 from agentspec.batch.source import Entry, Source, cell_text
-from agentspec.core.errors import InputError
+from agentspec.core.errors import InputError, SpecWarning
 from agentspec.core.jsontext import to_bytes, well_formed
 from agentspec.core.templates import fill, placeholders
 from agentspec.spec.wording import shown
@@ -43,7 +44,9 @@ class RowReader:
     def rows(self, source: Source, *, keep_cells: bool) -> Iterator[Row]:
         if source.table:
             self._check_header(source.table.columns, source.table.line)
-        for entry in source.entries:
+        for number, entry in enumerate(source.entries):
+            if not number:
+                self._warn_of_unfilled(entry.columns)
             row_id, start, fault = None, None, None
             try:
                 row_id = _id_of(entry)
@@ -58,6 +61,13 @@ class RowReader:
                 else ""
             )
             yield Row(entry.line, row_id, cells, start, fault)
+
+    def _warn_of_unfilled(self, columns: Sequence[str]) -> None:
+        for name in dict.fromkeys(placeholders(self._agent.blueprint.instructions or "")):
+            if name not in self._declared and folded(name) in map(folded, columns):
+                problem = f"column {name!r} does not fill {{{{ {name} }}}} in the instructions"
+                advice = "declare it under 'variables' in the spec"
+                warnings.warn(f"{self._name}: warning: {problem}; {advice}", SpecWarning, stacklevel=1)
 
     def _check_header(self, columns: Sequence[str], line: int) -> None:
         if self._prompt is None:
@@ -75,22 +85,26 @@ class RowReader:
     def _start(self, entry: Entry) -> bytes:
         given: Any
         if self._prompt is None:
-            given, own = _conversation(entry), _cell(entry, "variables") or {}
-            if not isinstance(own, dict):
-                raise BadRow("'variables' must be an object")
+            given = _conversation(entry)
         else:
             cells = {name: _text(entry, name) for name in self.placeholders}
             # Such as a row of totals. The model would answer all the same, about nothing.
             if not "".join(cells.values()).strip():
                 raise BadRow("every cell that the prompt uses is empty")
             given = well_formed(fill(self._prompt, cells))
-            own = {name: cell_text(_cell(entry, name)) or None for name in self._declared}
-        variables = {**self._variables, **{name: value for name, value in own.items() if value is not None}}
-        run = self._agent.begin(given, variables)
+        run = self._agent.begin(given, {**self._variables, **self._own_variables(entry)})
         try:
             return to_bytes({"messages": run.messages, "variables": dict(sorted(run.variables.items()))})
         except ValueError:
             raise BadRow("NaN and Infinity are not JSON numbers") from None
+
+    def _own_variables(self, entry: Entry) -> dict[str, Any]:
+        own = {name: cell_text(_cell(entry, name)) or None for name in self._declared}
+        if isinstance(nested := _cell(entry, "variables"), dict):
+            own |= nested
+        elif nested and self._prompt is None:
+            raise BadRow("'variables' must be an object")
+        return {name: value for name, value in own.items() if value is not None}
 
 
 def _cell(entry: Entry, name: str) -> Any:
@@ -115,7 +129,8 @@ def _conversation(entry: Entry) -> dict[str, Any]:
 
 
 def _id_of(entry: Entry) -> RowId | None:
-    given = _cell(entry, "id")
+    # In a row with a stray separator, only the first cell is sure to be in its column.
+    given = None if entry.fault and find("id", entry.columns) else _cell(entry, "id")
     if isinstance(given, bool | list | dict):
         raise BadRow(f"an id is a string or a number, not {shown(given)}")
     if isinstance(given, int):

@@ -10,6 +10,7 @@ from itertools import chain, count
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
+from agentspec.batch.columns import BadRow
 from agentspec.batch.tables import MAX_ROW_CHARS, Table
 from agentspec.core.errors import InputError
 from agentspec.core.jsontext import TOO_DEEP, is_too_deep, without_repeats
@@ -90,7 +91,10 @@ def _source(lines: Iterator[str], path: Path, wanted: Collection[str]) -> Source
         suffix in (".jsonl", ".ndjson", ".json") or first.lstrip().startswith("{")
     )
     if is_table:
-        table = Table(_decoded(lines, name), wanted)
+        try:
+            table = Table(_decoded(lines, name), wanted)
+        except BadRow as error:
+            raise InputError(f"{name}: {error}") from None
         return Source((Entry(line, table.columns, cells, fault) for line, cells, fault in table), table)
     if first.strip() in ("[", "{") or (suffix == ".json" and first.lstrip().startswith("[")):
         raise InputError(f"{name}: expected JSON Lines, one object to a line; `jq -c '.[]'` converts a list")

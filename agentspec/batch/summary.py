@@ -24,6 +24,8 @@ class Progress:
     tokens: int
     known_cost_usd: float
     is_cost_known: bool
+    # Failed in this run without being tried, so they say nothing about its pace.
+    malformed: int = 0
     began: float = field(default_factory=time.monotonic)
 
     @classmethod
@@ -50,11 +52,11 @@ class Progress:
 
     @property
     def rows_per_second(self) -> float:
-        return (self.done - self.kept) / max(self.seconds, 1e-3)
+        return (self.done - self.kept - self.malformed) / max(self.seconds, 1e-3)
 
     @property
     def seconds_left(self) -> float | None:
-        return (self.total - self.done) / self.rows_per_second if self.done > self.kept else None
+        return (self.total - self.done) / self.rows_per_second if self.rows_per_second else None
 
 
 class Cause(NamedTuple):
@@ -82,6 +84,8 @@ class BatchSummary:
     unfinished: int
     # Results whose rows are no longer in the input. They stay in the file.
     without_row: int
+    # Rows in which the agent was denied a call that needs approval.
+    with_denials: int
     causes: tuple[Cause, ...]
     token_usage: int
     cost_usd: float | None
@@ -102,6 +106,7 @@ class BatchSummary:
             kept=progress.kept,
             unfinished=untried + sum(statuses.get(status, 0) for status in UNFINISHED),
             without_row=ledger.result_count() - (progress.total - untried),
+            with_denials=ledger.rows_with_denials(),
             causes=tuple(Cause(*cause) for cause in ledger.causes(_MOST_CAUSES)),
             token_usage=progress.tokens,
             cost_usd=progress.cost_usd,

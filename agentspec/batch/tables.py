@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import chain, islice, zip_longest
 from typing import NamedTuple
 
-from agentspec.batch.columns import folded
+from agentspec.batch.columns import BadRow, folded
 
 MAX_ROW_CHARS = 64 * 2**20
 
@@ -77,7 +77,19 @@ def _header(opening: list[str], separators: Sequence[str], names: set[str]) -> _
     if _filled(first.record) > 1:
         return first
     # One cell alone may be a title, even if it is the very name of a column.
-    return next((candidate for candidate in later if candidate.heads_a_table), first)
+    table = next((candidate for candidate in later if candidate.heads_a_table), None)
+    line = first.record.line
+    if table and most and table.record.line > line and not _stands_apart(first, opening):
+        raise BadRow(
+            f"the header could be line {line} or line {table.record.line}; "
+            "delete a title, or put double quotes around the cells of a single column"
+        )
+    return table or first
+
+
+def _stands_apart(title: _Candidate, opening: list[str]) -> bool:
+    """A spreadsheet pads a title with separators, and a person leaves a line under it."""
+    return len(title.record.cells) > 1 or not opening[title.record.line].strip()
 
 
 def _candidates(opening: list[str], separator: str, names: set[str]) -> Iterator[_Candidate]:

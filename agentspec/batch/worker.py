@@ -13,7 +13,7 @@ from agentspec.core.errors import KeyPath
 from agentspec.core.jsontext import Json
 from agentspec.core.provider import Provider, ProviderError, Reply, Request
 from agentspec.core.record import Failure, Run
-from agentspec.core.session import Caller, Session, deny
+from agentspec.core.session import UNATTENDED
 from agentspec.engine.blueprint import Blueprint
 from agentspec.spec.loader import LoadedSpec
 from agentspec.spec.model import ModelSpec
@@ -21,7 +21,6 @@ from agentspec.user_code import UserCode
 
 # For a request that is refused while others get through.
 _MOST_REFUSALS = 50
-_CALLER = Caller(approve=deny)
 
 
 class Job(NamedTuple):
@@ -55,7 +54,7 @@ class Workers(Protocol):
 async def attempt(agent: Agent, job: Job) -> Outcome:
     run = job.run_for(agent)
     with suppress(asyncio.CancelledError):
-        await agent.drive(run, _CALLER)
+        await agent.drive(run, UNATTENDED)
     if run.status == "running":
         raise asyncio.CancelledError
     return Outcome(run.to_dict(), run.failure)
@@ -68,12 +67,6 @@ class PacedBuilder(Builder):
 
     def blueprint(self, loaded: LoadedSpec, *, budgeted: bool = False) -> Blueprint:
         return super().blueprint(loaded, budgeted=budgeted or self._budgeted)
-
-    async def drive(self, blueprint: Blueprint, session: Session) -> None:
-        await super().drive(blueprint, session)
-        # Left to itself the caller would answer without its sub-agent, and the row would count as finished.
-        if session.parent and (failure := session.run.failure) and failure != "rejected":
-            raise ProviderError(failure, f"{blueprint.name}: {session.run.error}")
 
     def model(self, loaded: LoadedSpec, place: KeyPath, model: ModelSpec, code: UserCode) -> Provider:
         provider, pace = super().model(loaded, place, model, code), self._pace

@@ -71,6 +71,8 @@ def show_summary(summary: BatchSummary, options: BatchOptions) -> None:
         err(printable(f"{cause.rows:>7,} {cause.status}, {example}: {error}"))
     if rest := summary.failed - sum(cause.rows for cause in summary.causes):
         err(f"{rest:>7,} for other causes")
+    if summary.with_denials:
+        err(f"In {counted(summary.with_denials, 'row')}, a call was denied since it needs approval.")
     if summary.without_row:
         count = counted(summary.without_row, "result")
         err(printable(f"{options.results} also keeps {count} with no row in the input."))

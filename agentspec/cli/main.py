@@ -69,6 +69,9 @@ def _show_warning(message: Warning | str, category: type[Warning], file: str, li
 def main() -> None:
     start_quickly()
     warnings.showwarning = _show_warning  # type: ignore[assignment]
+    if os.environ.get("OTEL_PROPAGATORS"):
+        for name in importlib.import_module("agentspec.tracing.switch").drop_missing_propagators():
+            err(printable(f"warning: OTEL_PROPAGATORS names {name!r}, which is not installed"))
     # A daemon may start us with standard input closed.
     sys.stdin = sys.stdin or open(os.devnull)  # noqa: SIM115
     options = {word for before, word in pairwise(sys.argv) if before not in ("-m", "--message")}

@@ -51,8 +51,9 @@ class Run:
     stats: Stats = field(default_factory=Stats)
     # Each switch to another model: `from`, `to` and `reason`.
     fallbacks: list[dict[str, str]] = field(default_factory=list)
-    # Not saved: it tells a batch or a server what to do about the failure now.
+    # Not saved: these tell a batch or a server what to do about the failure now.
     failure: Failure | None = None
+    retry_after: float | None = None
 
     def waiting(self) -> Iterator[tuple[str, PendingCall]]:
         """The unanswered tool calls, by the id that approves them. A sub-agent's is `outer/inner`."""

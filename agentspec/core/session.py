@@ -34,11 +34,16 @@ class Caller:
     on_change: Callable[[Run], None] | None = None
     # Lowers the cap on each reply of the outermost agent.
     max_tokens: int | None = None
+    # Nobody watches the run. So a sub-agent that cannot work stops it, where its caller would answer
+    # without it, and a stopped run keeps its sub-agents' work for the next try.
+    unattended: bool = False
 
 
-async def deny(call: PendingCall) -> bool:
-    """For a caller with nobody to ask."""
+async def _deny(call: PendingCall) -> bool:
     return False
+
+
+UNATTENDED = Caller(approve=_deny, unattended=True)
 
 
 @dataclass(slots=True)

@@ -9,6 +9,9 @@ from agentspec.core.jsontext import Json
 from agentspec.core.record import PendingCall
 from agentspec.core.session import Session
 
+# How the result of a denied call begins, after `error: `.
+DENIED = "this call was denied"
+
 
 class ToolError(Exception):
     """A failure that is already worded for the model."""

@@ -11,7 +11,7 @@ from agentspec.core.messages import tool_message
 from agentspec.core.record import PendingCall, Stop
 from agentspec.core.secrets import Secrets
 from agentspec.core.session import Session
-from agentspec.core.tool import Paused, Tool, ToolError
+from agentspec.core.tool import DENIED, Paused, Tool, ToolError
 from agentspec.engine.limits import reached
 from agentspec.engine.results import cut, result_text
 
@@ -72,7 +72,7 @@ class Calls:
             outcome = (
                 f"it was not run again, but {_MAY_HAVE_RUN}" if call.state == "started" else "it did not run"
             )
-            raise ToolError(f"this call was denied; {outcome}")
+            raise ToolError(f"{DENIED}; {outcome}")
         return True
 
     async def _execute_together(self, admitted: list[tuple[PendingCall, Json]]) -> None:
@@ -115,7 +115,10 @@ class Calls:
 
 def abandon_calls(session: Session, reason: str) -> None:
     """Give every unanswered call a result, so that the history of a stopped run can still be continued."""
+    keeps_sub_agents = session.caller.unattended and session.run.status in ("failed", "interrupted")
     for call in list(session.run.pending):
+        if call.run and keeps_sub_agents:
+            continue
         started = call.state == "started" or call.run is not None
         session.run.stats.tool_calls += started
         session.run.stats.errors += started

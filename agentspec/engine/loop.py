@@ -52,7 +52,8 @@ async def drive(agent: Blueprint, session: Session) -> None:
 
 def _end(session: Session, stop: Stop) -> None:
     session.run.status, session.run.error = stop.status, stop.reason
-    session.run.failure = stop.failure if isinstance(stop, ProviderError) else None
+    if isinstance(stop, ProviderError):
+        session.run.failure, session.run.retry_after = stop.failure, stop.retry_after
 
 
 def _last_checkpoint(session: Session) -> None:

@@ -31,9 +31,8 @@ def new_run(agent: Blueprint, given: Any, variables: Mapping[str, Any]) -> Run:
     if not roles:
         raise InputError("there is no user message to answer")
     if roles[-1] == "assistant":
-        raise InputError("the conversation ends with the assistant's turn, not a user's").with_hint(
-            "add one with -m"
-        )
+        problem = "the conversation ends with the assistant's turn; add a user message"
+        raise InputError(problem).with_hint("-m appends one")
     return Run(agent.identity, messages, resolve_variables(agent, variables, kept))
 
 
@@ -63,7 +62,7 @@ def resumed_run(agent: Blueprint, saved: Any, approve: Collection[str], deny: Co
         raise InputError(
             f"the spec has changed since this run of {run.spec['name']} was saved (its digest was "
             f"{run.spec['digest'][:12]}, now {agent.digest[:12]}); resume with the spec and --set it had"
-        )
+        ).with_hint("`agentspec run SPEC RECORD` goes on under a changed spec, if no call is pending")
     if run.status in ("truncated", "refused"):
         raise InputError(
             f"a {run.status} run has nothing to resume; continue it with `run` and a new message"

@@ -31,9 +31,8 @@ class DataFile:
         try:
             return reader(self.data)
         except MessageError as fault:
-            raise SpecError(
-                [self.diagnostic(fault.path, "bad-message", fault.problem + fault.hint)]
-            ) from None
+            problem = fault.problem + fault.hint
+            raise SpecError([self.diagnostic(fault.path, "bad-message", problem)]) from None
 
 
 def read_data_file(path: Path) -> DataFile:

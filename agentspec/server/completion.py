@@ -4,6 +4,7 @@ import asyncio
 import os
 import time
 from contextlib import suppress
+from dataclasses import replace
 
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import Receive, Send
@@ -11,7 +12,7 @@ from starlette.types import Receive, Send
 from agentspec.core.events import Event
 from agentspec.core.jsontext import Json, to_bytes
 from agentspec.core.record import Run
-from agentspec.core.session import Caller, deny
+from agentspec.core.session import UNATTENDED
 from agentspec.server.content import VOID_TEXT, Content
 from agentspec.server.errors import json_response, run_error
 from agentspec.server.requests import ChatRequest
@@ -45,7 +46,8 @@ class Completion:
     async def answer(self, service: Service) -> None:
         """Raises `ApiError` if the run has no answer, or `ClientDisconnect` if nobody waits for it."""
         is_live = self._asked.stream and not self._structured
-        caller = Caller(self._follow if is_live else None, is_live, deny, max_tokens=self._asked.max_tokens)
+        on_event, cap = self._follow if is_live else None, self._asked.max_tokens
+        caller = replace(UNATTENDED, on_event=on_event, reads_text=is_live, max_tokens=cap)
         with service.tracer.continuing(self._request.headers):
             running = service.start(self._asked.agent, self._run, caller)
         running.add_done_callback(lambda _: self._news.set())
@@ -60,7 +62,7 @@ class Completion:
         if not running.cancelled():
             running.result()
         if self._run.status not in _FINISH_REASONS:
-            raise run_error(self._run)
+            raise run_error(self._run, has_cap=cap is not None)
         await (self._end_stream() if self._asked.stream else self._send_whole())
 
     def _follow(self, event: Event) -> None:

@@ -1,5 +1,7 @@
 """Errors in the shape of OpenAI's API."""
 
+import math
+import re
 from dataclasses import dataclass, field
 
 from starlette.responses import Response
@@ -9,6 +11,7 @@ from agentspec.core.record import Run
 from agentspec.server.content import VOID_TEXT
 from agentspec.server.service import public_error
 
+_NAMES_THE_CAP = re.compile(r"max_(output_|completion_)?tokens")
 _TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 
 
@@ -39,16 +42,23 @@ class ApiError(Exception):
         return {"error": {**self._fields(), "status_code": self.status if self.may_retry else 422}}
 
 
-def run_error(run: Run) -> ApiError:
-    """For a run that has no answer to give."""
-    message, calls = public_error(run), run.stats.tool_calls
+def run_error(run: Run, *, has_cap: bool = False) -> ApiError:
+    """For a run that has no answer to give. `has_cap` says that the request set `max_tokens`."""
+    message, calls = public_error(run), _may_have_run_tools(run)
     if calls:
         message += " Tools may have run before that."
     if run.status == "limit":
         return ApiError(422, "limit_reached", message)
     if run.status != "failed":
         return ApiError(503, "interrupted", f"The server is stopping. {message}", may_retry=not calls)
+    if has_cap and run.failure == "rejected" and _NAMES_THE_CAP.search(message):
+        return ApiError(400, "invalid_max_tokens", message, "max_tokens")
     may_retry = not calls and (run.failure in ("rate_limit", "unavailable") or run.error == VOID_TEXT)
     status = 429 if may_retry and run.failure == "rate_limit" else 502
     code = f"provider_{run.failure}" if run.failure else "run_failed"
-    return ApiError(status, code, message, may_retry=may_retry)
+    headers = {"retry-after": str(math.ceil(run.retry_after))} if may_retry and run.retry_after else {}
+    return ApiError(status, code, message, may_retry=may_retry, headers=headers)
+
+
+def _may_have_run_tools(run: Run) -> bool:
+    return run.stats.tool_calls > 0 or any(call.run and _may_have_run_tools(call.run) for call in run.pending)

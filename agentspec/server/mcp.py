@@ -20,8 +20,9 @@ from agentspec.core.errors import InputError
 from agentspec.core.events import Event, ToolCalled
 from agentspec.core.jsontext import Json, to_text
 from agentspec.core.record import Run
+from agentspec.core.session import UNATTENDED
 from agentspec.core.threads import call_any
-from agentspec.server.service import UNATTENDED, Service, begin, public_error, run_summary
+from agentspec.server.service import Service, begin, public_error, run_summary
 
 Context = ServerRequestContext[Any, Any]
 

@@ -61,6 +61,8 @@ def read_request(body: bytes, service: Service) -> ChatRequest:
     for name, value in fields.items():
         if name in _NEUTRAL and not _changes_nothing(name, value, agent.spec):
             problem = f"{name!r} cannot be set by a request: the agent's spec decides that. Leave it out."
+            if name == "response_format" and agent.spec.output_schema is not None:
+                problem += f" Or send the agent's own schema: {to_text(agent.spec.output_schema)}"
             raise ApiError(400, "unsupported_parameter", problem, name)
     try:
         run = begin(agent, fields["messages"], fields.get("variables", {}))

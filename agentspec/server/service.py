@@ -9,15 +9,13 @@ from typing import Any
 from agentspec.agent import Agent
 from agentspec.build import Builder
 from agentspec.core.errors import Diagnostic, InputError, SpecError
-from agentspec.core.record import Run, Stop
+from agentspec.core.record import Run
 from agentspec.core.secrets import Secrets
-from agentspec.core.session import Caller, deny
+from agentspec.core.session import UNATTENDED, Caller
 from agentspec.spec.discovery import find_specs
 from agentspec.spec.loader import LoadedSpec, Loader, in_order
 from agentspec.spec.wording import did_you_mean, shown
 from agentspec.tracing.switch import new_tracer
-
-UNATTENDED = Caller(approve=deny)
 
 # These are about the operator's account, and providers quote parts of the key in them.
 _OPERATORS_FAILURES = {
@@ -90,9 +88,8 @@ def run_summary(run: Run) -> str:
 
 async def _open(agent: Agent) -> None:
     try:
-        await agent.connect()
-        await asyncio.gather(*(member.tools() for member in agent.blueprint.family()))
-    except (InputError, Stop) as error:
+        await agent.open()
+    except InputError as error:
         raise InputError(f"{agent.name}: {error}") from None
 
 

@@ -18,6 +18,7 @@ MAX_BYTES = 4 * 2**20
 # Of one kind, in one file. With more, the file is not what it was taken for.
 MAX_REPORTED = 200
 
+_USUAL_BYTES = 2**16
 _MASKED_CHARS = 2000
 _LINE_BREAK = re.compile("\r\n|[\n\r\x85\u2028\u2029]")
 # What people have usually done when the parser says this.
@@ -154,7 +155,10 @@ def read_document(path: Path, *, max_bytes: int = MAX_BYTES, tolerant: bool = Fa
 def read_bytes(path: Path, max_bytes: int = MAX_BYTES) -> bytes:
     try:
         with path.open("rb") as file:
-            data = file.read(max_bytes + 1)
+            # `read` sets aside as much memory as it is asked for, and most files are small.
+            data = file.read(_USUAL_BYTES)
+            if len(data) == _USUAL_BYTES:
+                data += file.read(max_bytes)
     except FileNotFoundError:
         raise file_error(str(path), "missing-file", "no such file") from None
     except (OSError, ValueError) as error:

@@ -8,13 +8,11 @@ from agentspec.core.messages import ToolCall, arguments_of, assistant_message, t
 from agentspec.core.provider import Provider, Reply, Request
 from agentspec.core.record import PendingCall, Stop
 from agentspec.core.session import Session
-from agentspec.core.tool import Tool
+from agentspec.core.tool import DENIED, Tool
 from agentspec.spec.wording import counted
 from agentspec.testing.differences import differences
 from agentspec.testing.model import CaseSpec
 from agentspec.testing.recordings import Call, Listings, Stale, Step
-
-_DENIED = "error: this call was denied"
 
 
 class Unfinished(Exception):
@@ -97,6 +95,9 @@ class Scene:
             problem = (
                 f"{self._session.run.spec['name']} asks its model again after {counted(len(script), 'step')}"
             )
+            # Such as the request to repair an answer.
+            if (last := self._session.run.messages[-1])["role"] == "user" and script:
+                problem += f" ({text_of(last)})"
             if self._trial.replays:
                 self._trial.stop(Stale(f"the recording is stale: {problem}, where the recorded run ended"))
             self._trial.stop(Unfinished(f"the replies ran out: {problem}"))
@@ -125,7 +126,7 @@ class Scene:
             call, text = self._steps[-1].tool_calls[place], text_of(message)
             call.result = call.result or text
             is_cut_off = run.error is not None and text.startswith(f"error: {run.error}")
-            if not (place in self._succeeded or is_cut_off or text.startswith(_DENIED)):
+            if not (place in self._succeeded or is_cut_off or text.startswith(f"error: {DENIED}")):
                 self._trial.failed_calls.append(call)
         self._open, self._ran, self._succeeded = [], set(), set()
         return ran

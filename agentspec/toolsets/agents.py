@@ -5,7 +5,8 @@ from typing import Any
 
 from agentspec.core.arguments import ArgumentSchema
 from agentspec.core.jsontext import Json
-from agentspec.core.record import PendingCall, Run
+from agentspec.core.provider import ProviderError
+from agentspec.core.record import PendingCall, Run, Stop
 from agentspec.core.session import Limits, Session
 from agentspec.core.tool import Paused, Tool, ToolError
 
@@ -31,13 +32,24 @@ def agent_tool(
             call.run = Run(identity, [{"role": "user", "content": task}], session.run.variables)
         child = call.run
         # After a crash it may have ended without its caller having heard.
-        if child.status in ("running", "paused"):
+        if child.status in ("running", "paused", "interrupted", "failed"):
             await drive(Session(child, limits, session.caller, session, call.id))
         if child.status == "paused":
             raise Paused
+        if session.caller.unattended:
+            _stop_if_broken(child)
         if child.status != "completed":
             raise ToolError(f"{name} ended with status {child.status}: {child.error}")
         return child.result
 
     description = description or f"Give a task to the {name} agent."
     return Tool(name, description, ArgumentSchema(_TASK), run, resumable=True)
+
+
+def _stop_if_broken(child: Run) -> None:
+    """Its model or its servers failed it, which says nothing about its task."""
+    reason, has_replied = f"{child.spec['name']}: {child.error}", child.stats.number_of_steps > 0
+    if child.failure and not (child.failure == "rejected" and has_replied):
+        raise ProviderError(child.failure, reason, child.retry_after)
+    if child.status == "failed" and not has_replied:
+        raise Stop("failed", reason)

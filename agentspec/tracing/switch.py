@@ -54,6 +54,16 @@ def exporter_names() -> list[str]:
     return [name for name in names.replace(",", " ").split() if name != "none"]
 
 
+def drop_missing_propagators() -> list[str]:
+    """OpenTelemetry raises on import if its variable names one that is not installed. MCP imports it too."""
+    if not (names := setting("OTEL_PROPAGATORS").replace(",", " ").split()):
+        return []
+    points = importlib.import_module("importlib.metadata").entry_points(group="opentelemetry_propagator")
+    if missing := [name for name in names if name not in (*points.names, "none")]:
+        os.environ["OTEL_PROPAGATORS"] = ",".join(n for n in names if n not in missing) or "tracecontext"
+    return missing
+
+
 def has_global_provider() -> bool:
     api = sys.modules.get("opentelemetry.trace")
     return api is not None and not isinstance(api.get_tracer_provider(), api.ProxyTracerProvider)

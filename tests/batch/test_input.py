@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agentspec import InputError
+from agentspec import InputError, SpecWarning
 from tests.support import Call, Turn
 
 PROMPT = "{{ zip code }}: {{ text }}"
@@ -50,7 +50,7 @@ def test_cells_reach_the_prompt_as_typed_however_the_table_was_saved(job, conten
     ("content", "texts"),
     [
         ('text\nwell, no; maybe\n"a ""b"""\ntext\n', ["well, no; maybe", 'a "b"', "text"]),
-        ("Text\nMarch\nn,text\n1,one\n", ["one"]),
+        ("Text\n\nMarch\nn,text\n1,one\n", ["one"]),
         ('n, text\n1, "a, b"\n', ["a, b"]),
         ("kind;text\ntext;a, b, c, text\n", ["a, b, c, text"]),
         ("Text,text\na,b\n", ["b"]),
@@ -196,7 +196,7 @@ def test_a_call_that_needs_approval_is_denied(job):
     job.spec(tools=[{"entrypoint": "./pay.py:pay", "requires_approval": True}])
     job.provider.respond = lambda r: Turn(r.results[0][1]) if r.results else Turn(calls=[Call("pay")])
     job.numbered(1)
-    job.call()
+    assert job.call().with_denials == 1
     assert job.answers() == {1: "error: this call was denied; it did not run"}
 
 
@@ -205,3 +205,31 @@ def test_keys_beside_the_messages_are_only_notes(job):
     job.rows(*({"messages": f"row {number}", **note} for number, note in enumerate(notes, 1)))
     job.call()
     assert job.has_echoed(3)
+
+
+def test_variables_are_taken_in_either_form_with_or_without_a_prompt(job):
+    job.spec(instructions="{{ tone }}", variables={"tone": "dry"})
+    job.provider.respond = lambda request: Turn(request.system)
+    job.rows({"messages": "a", "variables": {"tone": "wet"}}, {"messages": "b", "tone": "warm"})
+    for prompt in (None, "{{ messages }}"):
+        job.call(prompt=prompt, restart=True)
+        assert job.answers() == {1: "wet", 2: "warm"}
+
+
+def test_a_cell_of_a_single_column_is_never_taken_for_the_header(job):
+    job.table("text\nfirst\nCall, text, or email me\nred, green, blue\n")
+    with pytest.raises(InputError, match=r"in\.csv: the header could be line 1 or line 3"):
+        job.call(prompt="{{ text }}")
+
+
+def test_a_stray_separator_before_the_id_fails_its_row_alone(job):
+    job.table("text,id\nhello, world,1\nbye, world,2\nfine,3\n")
+    job.call(prompt="{{ text }}")
+    assert job.answers() == {"line 2": None, "line 3": None, "3": "re: fine"}
+
+
+def test_a_column_named_like_an_undeclared_placeholder_gets_a_warning(job):
+    job.spec(instructions="You work for {{ shop }}.")
+    job.table("text,Shop\nhi,Kettles\n")
+    with pytest.warns(SpecWarning, match="declare it under 'variables'"):
+        job.call(prompt="{{ text }}")

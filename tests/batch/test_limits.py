@@ -167,3 +167,25 @@ def test_rows_in_flight_are_not_held_to_a_low_limit_on_open_files(job, hard, sta
     _, stderr = process.communicate(timeout=120)
     assert process.returncode == status
     assert job.has_echoed(150) if status == 0 else "lower --concurrency" in stderr
+
+
+def test_rows_that_are_forbidden_for_good_do_not_hold_up_other_failed_rows(job):
+    job.numbered(4)
+    job.provider.script(Turn("ok"), Failure(403, "Flagged"), Failure(503, "Down"), Failure(503, "Down"))
+    job.call(concurrency=1)
+    job.provider.script(Failure(403, "Flagged"))
+    summary = job.call(concurrency=1)
+    assert (summary.completed, summary.failed) == (3, 1)
+
+
+def test_a_stalled_provider_stops_the_batch_and_its_rows_run_again(job):
+    released = threading.Event()
+    job.spec(limits={"timeout_seconds": 0.1})
+    job.numbered(30)
+    job.provider.respond = lambda request: released.wait(60) and job.echo(request)
+    with pytest.raises(BatchError, match="timeout_seconds"):
+        job.call(concurrency=4)
+    released.set()
+    job.spec(limits={"timeout_seconds": 60})
+    assert job.call().ok
+    assert job.has_echoed(30)

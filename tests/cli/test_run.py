@@ -125,7 +125,7 @@ def test_an_ascii_locale_changes_nothing(project):
         (["agent.yaml", "absent.json"], "absent.json: No such file"),
         (["agent.yaml", "What is this?"], "put -m before it"),
         (["absent.yaml", "m.json"], "absent.yaml"),
-        (["agent.yaml", "m.json", "--save", "agent.yaml"], "would overwrite the spec"),
+        (["agent.yaml", "m.json", "--save", "agent.yaml"], "it is a part of the spec"),
         (["agent.yaml", "m.json", "--save", "absent/run.json"], "there is no folder absent"),
         (["agent.yaml", "m.json", "--json", "--events"], "both write to stdout"),
         (["agent.yaml", "m.json", "--set", "temprature=1"], "did you mean 'temperature'"),
@@ -250,3 +250,11 @@ def test_chat_starts_afresh_in_an_empty_file(project):
     done = project.run("chat", "agent.yaml", "--save", project.write("talk.json", b""), input="hi\n")
     assert done.stdout == "hello\n"
     assert project.read_json("talk.json")["result"] == "hello"
+
+
+def test_a_propagator_that_is_not_installed_only_warns(project):
+    project.spec(provider="scripted", replies=["ok"])
+    env = {"OTEL_PROPAGATORS": "tracecontext,nonesuch", "OTEL_TRACES_EXPORTER": "console"}
+    done = project.run("run", "agent.yaml", "-m", "hi", env=env)
+    assert (done.returncode, done.stdout) == (0, "ok\n")
+    assert "OTEL_PROPAGATORS names 'nonesuch'" in done.stderr

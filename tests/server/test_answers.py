@@ -7,6 +7,7 @@ import pytest
 
 from tests.server.served import HELLO, broken_off
 from tests.support import Call, Failure, Turn
+from tests.support.project import wait_until
 
 both_ways = pytest.mark.parametrize("stream", [False, True])
 CITY = {
@@ -190,3 +191,30 @@ def test_another_spec_does_not_run_our_tools_again_after_a_broken_stream(served,
 
     assert project.run("run", "outer.yaml", "-m", "Go").returncode == 1
     assert len(provider.requests) == 2
+
+
+def test_a_sub_agents_account_error_reaches_the_log_and_not_the_client(serve, project, provider):
+    project.spec("expert.yaml", **provider.spec("chat"))
+    project.spec(**provider.spec("chat"), sub_agents=["expert.yaml"])
+    provider.script(Turn(calls=[Call("expert", {"task": "help"})]), Failure(401, "Bad key for org-ACME"))
+    served = serve()
+    response = served.post()
+    assert (response.status_code, response.json()["error"]["code"]) == (502, "provider_auth")
+    assert "ACME" not in response.text
+    wait_until(lambda: "ACME" in served.log)
+
+
+def test_a_run_whose_sub_agent_ran_a_tool_is_not_to_be_sent_again(serve, project, provider):
+    project.spec("expert.yaml", **provider.spec("chat"), tools=["helpers:note"], max_retries=0)
+    project.spec(**provider.spec("chat"), sub_agents=["expert.yaml"])
+    calls = (Call("expert", {"task": "help"}), Call("note", {"text": "a"}))
+    provider.script(*(Turn(calls=[call]) for call in calls), Failure(503, "Down"))
+    assert serve().post().headers["x-should-retry"] == "false"
+
+
+def test_the_providers_wait_and_its_refusal_of_a_cap_are_passed_on(served, provider):
+    provider.script(Failure(429, "Slow down", headers={"retry-after": "30"}))
+    assert served.post().headers["retry-after"] == "30"
+    provider.script(Failure(400, "max_tokens is too large"))
+    with pytest.raises(openai.BadRequestError, match="too large"):
+        served.ask(max_tokens=200_000)

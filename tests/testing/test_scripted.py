@@ -194,3 +194,9 @@ def test_no_case_is_on_the_clock_while_another_spec_is_imported(shop):
     shop.case(replies=ADDS, expect={"tool_calls": [{"name": "add", "result": "import\n"}]})
     shop.project.write("other.test.yaml", {"cases": [{"name": "a", "messages": "Hi", "replies": ["Hi"]}]})
     assert "2 passed" in shop.test()
+
+
+def test_replies_that_run_out_on_a_repair_say_what_was_wrong(project):
+    project.spec(provider="openai", model="any", output_schema={"type": "object"})
+    project.write("agent.test.yaml", {"cases": [{"name": "a", "messages": "hi", "replies": ["Done."]}]})
+    assert "does not satisfy the JSON Schema" in project.run("test").stdout

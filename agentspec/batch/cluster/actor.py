@@ -30,7 +30,7 @@ class Worker:
         try:
             with warnings.catch_warnings(action="ignore", category=SpecWarning):  # The driver has shown them.
                 self._agent = Agent(load_spec(setup.spec, overrides=setup.overrides), PacedBuilder(self))
-            await self._agent.connect()
+            await self._agent.open()
         except AgentspecError as error:
             return str(error)
         # Only now, since a project with no marker has its root in the folder where it is loaded.

@@ -9,13 +9,13 @@ from typing import Any
 
 from agentspec.core.errors import Diagnostic
 from agentspec.core.jsontext import Json
-from agentspec.core.schemas import Validator
 from agentspec.spec.checks.keywords import ONE_SCHEMA, RULES, SCHEMA_LIST, SCHEMA_MAPPING, TYPES
 from agentspec.spec.nodes import Node
 from agentspec.spec.wording import closest, did_you_mean, shown
 
 # Most schemas need no validator, and importing one would be a third of the time to check a spec.
 _WITH_VALIDATOR = "agentspec.spec.checks.schema_values"
+_QUICK_VALIDATOR = "agentspec.core.schemas"
 _OLDER_DRAFT = re.compile(r"json-schema\.org/(draft-0[467]|draft/2019-09)/")
 _PYTHON_TYPES = {"str": "string", "text": "string", "int": "integer", "float": "number", "bool": "boolean"}
 _PYTHON_TYPES |= {"double": "number", "list": "array", "dict": "object", "map": "object", "none": "null"}
@@ -96,7 +96,8 @@ def _subschemas(schema: Node, *, stands_alone: bool) -> Iterator[tuple[Node, boo
 
 def _plainly_fits(schema: Json) -> bool:
     """Whether the default passes the quick validator, with no need of the schemas around it."""
-    return Validator(schema).accepts(schema["default"]) and '"$' not in json.dumps(schema, default=str)
+    validator = importlib.import_module(_QUICK_VALIDATOR).Validator(schema)
+    return validator.accepts(schema["default"]) and '"$' not in json.dumps(schema, default=str)
 
 
 def _is_sound_alone(schema: Node) -> bool:
