@@ -18,6 +18,8 @@ from agentspec.providers.failures import WireFailure
 from agentspec.providers.http_client import http_client
 
 _HEADER_VALUE = re.compile(r"[\t -~]*")
+# The length changes. The SDK's notes on this machine need no repeating, and every header takes time.
+_NOT_REPEATED = re.compile(rb"content-length|x-stainless-(?!.*timeout).*", re.IGNORECASE)
 
 
 class Connection:
@@ -107,7 +109,7 @@ class Connection:
         )
         if not self._renews_token:
             sent = response.request
-            kept = httpx2.Headers([pair for pair in sent.headers.raw if pair[0].lower() != b"content-length"])
+            kept = httpx2.Headers([pair for pair in sent.headers.raw if not _NOT_REPEATED.fullmatch(pair[0])])
             self._sent[kind] = partial(
                 httpx2.Request, "POST", sent.url, headers=kept, extensions=sent.extensions
             )
