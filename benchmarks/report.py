@@ -5,7 +5,7 @@ from statistics import median
 
 from benchmarks.environments import FLOOR, OURS, REQUIREMENTS
 
-_PANEL, _LABEL, _BAR, _LINE = 440, 125, 230, 19
+_PANEL, _LABEL, _BAR, _LINE = 450, 140, 230, 19
 _COLOURS = {OURS: "#0969da", FLOOR: "#d0d7de"}
 
 
