@@ -1,9 +1,11 @@
 """From a checked spec to an agent that the loop can run: the one place where the parts meet."""
 
 import importlib
+import os
 import warnings
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any, cast
 
 from agentspec.core.errors import Diagnostic, KeyPath, SpecError, SpecWarning
@@ -24,6 +26,7 @@ from agentspec.providers.fallback import with_fallbacks
 from agentspec.providers.prices import listed_price, with_price, written_price
 from agentspec.providers.retry import with_retries
 from agentspec.providers.scripted import ScriptedTurn, scripted
+from agentspec.spec.credentials import secret_variables
 from agentspec.spec.loader import LoadedSpec
 from agentspec.spec.model import ModelSpec, ReplySpec
 from agentspec.toolsets.agents import agent_tool
@@ -34,6 +37,7 @@ from agentspec.user_code import UserCode, import_user_code, models_of
 _REMOTE = "agentspec.providers.remote"
 _MCP = "agentspec.toolsets.mcp_tools"
 
+_MAY_HOLD_KEYS = ("extra_body", "fallbacks", "mcp_servers")
 _ENDPOINT_KEYS = {"provider", "model", "max_tokens", "effort"}
 _ENDPOINT_KEYS |= {"base_url", "api_key_env", "headers", "extra_body", "stream"}
 
@@ -53,6 +57,8 @@ class Builder:
 
     def blueprint(self, loaded: LoadedSpec, *, budgeted: bool = False) -> Blueprint:
         spec, code = loaded.spec, self.user_code(loaded)
+        for name in secret_variables([loaded.written.get(key) for key in _MAY_HOLD_KEYS]):
+            self.secrets.add({"key": os.environ.get(name, "")})
         budgeted = budgeted or spec.limits.max_cost_usd is not None
         children = tuple(self.blueprint(child, budgeted=budgeted) for child in loaded.sub_agents)
         tools = [self.tool(loaded, function.as_tool()) for function in code.functions]
@@ -89,7 +95,7 @@ class Builder:
     def mcp_tools(self, loaded: LoadedSpec, taken: Sequence[str]) -> ToolSource:
         mcp = importlib.import_module(_MCP)
         servers = [
-            mcp.McpServer(name=name, folder=loaded.folder_of(("mcp_servers", name)), **dict(server))
+            mcp.McpServer(name=name, folder=_server_folder(loaded, name), **dict(server))
             for name, server in loaded.spec.mcp_servers.items()
         ]
         source = mcp.McpTools(servers, taken, self.secrets)
@@ -157,6 +163,13 @@ class Builder:
             cache_history=loaded.spec.mode == "react",
             cache_instructions=self._shared_instructions and not loaded.spec.variables,
         )
+
+
+def _server_folder(loaded: LoadedSpec, name: str) -> Path:
+    """That of the file that wrote its paths, which another may have extended."""
+    server = loaded.spec.mcp_servers[name]
+    key = "args" if server.args and not os.path.dirname(server.command or "") else "command"
+    return loaded.folder_of(("mcp_servers", name, key))
 
 
 def _scripted(replies: Sequence[ReplySpec]) -> Provider:

@@ -10,7 +10,7 @@ from agentspec.core.presets import PRESETS
 from agentspec.providers.custom import CustomProvider
 from agentspec.spec.loader import LoadedSpec
 from agentspec.spec.model import ModelSpec, Spec, ToolSpec
-from agentspec.toolsets.functions import FunctionTool, ToolOptions
+from agentspec.toolsets.functions import FunctionTool, ToolOptions, over
 from agentspec.toolsets.importing import EntryPointError, import_entry_point
 from agentspec.toolsets.signatures import SignatureError
 
@@ -56,13 +56,12 @@ def _imported(loaded: LoadedSpec, place: KeyPath, given: Any) -> Any:
 def _function_tool(written: ToolSpec, found: Any, taken: set[str]) -> FunctionTool[..., Any]:
     if not callable(found):
         raise EntryPointError("no-such-function", f"this is a {type(found).__name__}, not a function")
-    function, decorated = (found.function, found.options) if isinstance(found, FunctionTool) else (found, {})
+    decorated = found if isinstance(found, FunctionTool) else FunctionTool(found)
     entry = EntryPoint.parse(written.entrypoint) if isinstance(written.entrypoint, str) else None
     in_spec = written.model_dump(exclude={"entrypoint"}, exclude_unset=True, exclude_none=True)
-    options = {"timeout_seconds": written.timeout_seconds, **({"name": entry.name} if entry else {})}
-    # A spec may ask for approval, but not waive one that the function's author asked for.
-    approval = {"requires_approval": written.requires_approval or decorated.get("requires_approval", False)}
-    tool = FunctionTool(function, **cast(ToolOptions, {**options, **decorated, **in_spec, **approval}))
+    defaults = {"timeout_seconds": written.timeout_seconds, **({"name": entry.name} if entry else {})}
+    chosen = over(decorated.options, cast(ToolOptions, in_spec))
+    tool = FunctionTool(decorated.function, **cast(ToolOptions, defaults) | chosen)
     if tool.name != legal_name(tool.name):
         raise EntryPointError(
             "bad-tool-name", f"{tool.name!r} is not a legal tool name; give the tool a `name`"
@@ -73,10 +72,10 @@ def _function_tool(written: ToolSpec, found: Any, taken: set[str]) -> FunctionTo
         )
     taken.add(tool.name)
     try:
-        mismatch = tool.signature.mismatch(tool.parameters)
+        parameters = tool.parameters
     except SignatureError as error:
         raise EntryPointError("bad-signature", f"{tool.name}: {error}") from None
-    if mismatch:
+    if "parameters" in chosen and (mismatch := tool.signature.mismatch(parameters)):
         raise EntryPointError("signature-mismatch", f"{tool.name}: {mismatch}")
     return tool
 

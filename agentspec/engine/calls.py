@@ -7,14 +7,15 @@ from agentspec.core.arguments import ArgumentError
 from agentspec.core.errors import describe
 from agentspec.core.events import ToolCalled, ToolResult
 from agentspec.core.jsontext import Json, well_formed
-from agentspec.core.messages import tool_message
-from agentspec.core.record import PendingCall, Stop
+from agentspec.core.messages import text_of, tool_message
+from agentspec.core.record import PendingCall, Run, Stop
 from agentspec.core.secrets import Secrets
 from agentspec.core.session import Session
 from agentspec.core.tool import DENIED, Paused, Tool, ToolError
 from agentspec.engine.limits import reached
 from agentspec.engine.results import cut, result_text
 
+_QUOTED_CHARS = 500
 _MAY_HAVE_RUN = "the call may have taken effect"
 
 
@@ -123,7 +124,19 @@ def abandon_calls(session: Session, reason: str) -> None:
         session.run.stats.tool_calls += started
         session.run.stats.errors += started
         outcome = f"No result arrived; {_MAY_HAVE_RUN}." if started else "The call was not run."
+        if call.run and (done := _calls_made(call.run)):
+            outcome += f" {call.name} had already made these calls:\n{done}"
         _record_result(session, call, f"{reason} {outcome}", failed=True)
+
+
+def _calls_made(run: Run) -> str:
+    """So that the caller does not have a sub-agent do the same again."""
+    results = {m["tool_call_id"]: text_of(m) for m in run.messages if m["role"] == "tool"}
+    made = ((call["id"], call["function"]) for m in run.messages for call in m.get("tool_calls", ()))
+    return "\n".join(
+        f"{called['name']} {called['arguments'][:_QUOTED_CHARS]}: {results.get(id, '')[:_QUOTED_CHARS]}"
+        for id, called in made
+    )
 
 
 def _record_result(session: Session, call: PendingCall, text: str, *, failed: bool) -> None:

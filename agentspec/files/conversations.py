@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from agentspec.core.errors import Diagnostic, InputError, KeyPath, MessageError, SpecError
 from agentspec.core.jsontext import TOO_DEEP, is_too_deep, without_repeats
 from agentspec.files.reading import display_name, read_bytes
-from agentspec.spec.document import parse_document
+from agentspec.spec.document import Document, parse_document
 
 T = TypeVar("T")
 
@@ -50,7 +50,21 @@ def read_data_file(path: Path) -> DataFile:
     ):
         return _JsonText(name, text).parse()
     document = parse_document(raw, name, max_bytes=MAX_FILE_BYTES)
+    keep_spelling(document.data, document, ())
     return DataFile(document.data, document.diagnostic)
+
+
+def keep_spelling(data: Any, document: Document, path: KeyPath) -> None:
+    """In YAML, `content: 1.10` is a text that merely looks like a number."""
+    if isinstance(data, list):
+        for index, message in enumerate(data):
+            keep_spelling(message, document, (*path, index))
+    elif isinstance(data, dict):
+        for key, value in data.items():
+            if key.lower() in ("content", "text") and isinstance(value, int | float):
+                data[key] = document.spelling((*path, key)) or value
+            elif key.lower() in ("messages", "content"):
+                keep_spelling(value, document, (*path, key))
 
 
 def looks_like_spec(data: Any) -> bool:

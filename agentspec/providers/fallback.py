@@ -29,7 +29,8 @@ def with_fallbacks(models: Sequence[tuple[str, Provider]]) -> Provider:
                 raise error
             successor = models[place + 1][0]
             session.memo[complete] = place + 1
-            session.run.fallbacks.append({"from": label, "to": successor, "reason": error.reason})
+            for each in session.lineage():
+                each.run.fallbacks.append({"from": label, "to": successor, "reason": error.reason})
             session.report(Fallback(label, successor, error.reason))
 
     return complete

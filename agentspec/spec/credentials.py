@@ -1,10 +1,11 @@
 """Recognising a key that was written into a spec, so as to refuse it and never show it."""
 
 import re
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
-from agentspec.spec.environment import literal_part
+from agentspec.spec.environment import REFERENCE, literal_part
 
 _NAME = re.compile(
     r"((api|access|secret|private|subscription|license|auth)[-_]?key|token|secret|passw(or)?d"
@@ -16,6 +17,9 @@ _VAGUE_NAME = re.compile(r"(^|[-_])(key|sig|signature)$", re.IGNORECASE)
 _LOOKALIKE_NAME = re.compile(
     r"(^|[-_])(max|min|bos|eos|pad|stop)[-_]token$|^prompt_cache_key$|^--(no|skip|disable)-", re.IGNORECASE
 )
+# As in `--auth azcli`, these as often name a method or a file.
+_METHOD_NAME = re.compile(r"(auth|credentials?)$", re.IGNORECASE)
+_WORD_OR_PATH = re.compile(r"[a-z_-]{1,20}(/[a-z_-]{1,20})*")
 _RANDOM = re.compile(r"(?=.*\d)(?=.*[a-zA-Z])[\w+/=%-]{20,}")
 _SCHEME = re.compile(r"^\s*(bearer|basic|token|apikey|api-key)\b", re.IGNORECASE)
 _HARMLESS = re.compile(
@@ -35,6 +39,7 @@ _ASSIGNMENT = re.compile(
     r"""(?<![\w-])(?<!\$\{)(?=(--[\w-]+|[\w-]+(?=["']?\s*[:=]))["']?\s*[:=, ]\s*"""
     r"""("[^"]*"|'[^']*'|(?:\$\{[^}]*\}|[^,}\]])+))"""
 )
+_STAND_IN_KEY = "k3y" * 8
 VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
 
@@ -47,6 +52,8 @@ def is_secret(name: str, value: str) -> bool:
     if _LOOKALIKE_NAME.search(name):
         return False
     literal = _SCHEME.sub("", literal_part(value, {}))
+    if _METHOD_NAME.search(name) and _WORD_OR_PATH.fullmatch(literal):
+        return False
     if _NAME.search(name):
         if "${" in value:
             # What leads up to a reference is no key: `session=${ID}`, `Bot ${TOKEN}`, `user:${PASSWORD}`.
@@ -101,6 +108,18 @@ def gives_away(name: str, text: str) -> bool:
     """Whether a setting holds a key. One argument may carry its own name, as in `--token=…`."""
     inline = re.fullmatch(r"([\w-]+)[=:] ?(.+)", text)
     return holds_secret(text) or is_secret(name, text) or bool(inline and is_secret(*inline.groups()))
+
+
+def secret_variables(data: Any, name: str = "") -> Iterator[str]:
+    """The environment variables that fill in a key somewhere in these settings."""
+    if isinstance(data, dict | list):
+        parts = data.items() if isinstance(data, dict) else zip(named_arguments(data), data, strict=True)
+        for inner_name, part in parts:
+            yield from secret_variables(part, str(inner_name))
+    elif isinstance(data, str) and "${" in data:
+        is_key = gives_away(name, REFERENCE.sub(_STAND_IN_KEY, data))
+        variables = filter(None, (match["name"] for match in REFERENCE.finditer(data)))
+        yield from (variable for variable in variables if is_key or is_secret_name(variable))
 
 
 def _secret_spans(text: str) -> list[tuple[int, int]]:

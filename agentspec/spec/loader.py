@@ -22,6 +22,8 @@ from agentspec.spec.nodes import Node, Origin
 from agentspec.spec.resolving import SPEC, Resolver, blamed_on, check_chain
 from agentspec.spec.source.lookup import Sources
 
+MAX_SUB_AGENTS = 2000
+
 # Faults that a spec which extends this one can still mend.
 _INCOMPLETE = {"missing-key", "unused-variable", "no-replies", "unknown-price"}
 
@@ -105,6 +107,9 @@ class Loader:
             found = [diagnostic for diagnostic in found if diagnostic.code not in _INCOMPLETE]
         found = in_order([*found, *(fault for _, child in sub_agents for fault in child.diagnostics)])
         children = tuple(child.loaded for _, child in sub_agents if child.loaded)
+        if sum(len(child.family()) for child in children) > MAX_SUB_AGENTS:
+            problem = f"more than {MAX_SUB_AGENTS:,} sub-agents lie below this one, counting each route"
+            found.append(node["sub_agents"].error("too-large", problem))
         if spec is None or len(children) < len(spec.sub_agents) or any(d.severity == "error" for d in found):
             return Checked(found, None, node["name"])
         loaded = LoadedSpec(spec, path, children, tuple(found), tuple(resolved.files), node)

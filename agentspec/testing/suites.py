@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from agentspec.core.errors import Diagnostic, InputError, MessageError, SpecError
 from agentspec.core.messages import Message
 from agentspec.engine.starts import read_conversation
-from agentspec.files.conversations import read_data_file
+from agentspec.files.conversations import keep_spelling, read_data_file
 from agentspec.spec.document import read_document
 from agentspec.spec.loader import Checked, LoadedSpec, in_order
 from agentspec.spec.model_errors import located_errors
@@ -53,6 +53,8 @@ def read_suite(path: Path, check_spec: CheckSpec) -> Suite:
     except SpecError as error:
         return Suite(path, error.diagnostics)
     written, shape = Node(document.data, Origin(document, path.parent)), shape_of(SuiteSpec)
+    for case_node in written["cases"].items:
+        keep_spelling(case_node["messages"].data, document, case_node["messages"].origin.path)
     node, found = normalised(written, shape), [*document.faults, *check_cases(written["cases"])]
     try:
         specs = SuiteSpec.model_validate(node.data).cases

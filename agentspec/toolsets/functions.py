@@ -3,7 +3,8 @@
 import inspect
 from collections.abc import Callable, Mapping
 from functools import partial, update_wrapper
-from typing import Any, Generic, ParamSpec, TypedDict, TypeVar, Unpack, overload
+from types import MethodType
+from typing import Any, Generic, ParamSpec, TypedDict, TypeVar, Unpack, cast, overload
 
 from agentspec.core.arguments import ArgumentSchema
 from agentspec.core.jsontext import Json
@@ -30,6 +31,7 @@ class FunctionTool(Generic[P, R]):
 
     def __init__(self, function: Callable[P, R], **options: Unpack[ToolOptions]) -> None:
         update_wrapper(self, function, updated=())
+        options = over(_options_inside(function), options)
         described = function.func if isinstance(function, partial) else function
         self.function, self.options, self.signature = function, options, Signature(function)
         self.name: str = options.get("name", getattr(described, "__name__", type(described).__name__))
@@ -52,9 +54,13 @@ class FunctionTool(Generic[P, R]):
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.function(*args, **kwargs)
 
+    def __get__(self, instance: object, owner: type | None = None) -> "FunctionTool[..., R]":
+        """On a method, it is a tool for each instance."""
+        return self if instance is None else FunctionTool(MethodType(self.function, instance), **self.options)
+
     def invoke(self, arguments: Mapping[str, Any]) -> Any:
         """Check the arguments as a model's would be, then call. Raises `ArgumentError` for bad ones."""
-        positional, keywords = self.signature.bind(self.schema.check(dict(arguments)))
+        positional, keywords = self._bind(self.schema.check(dict(arguments)))
         result = self.function(*positional, **keywords)
         return run_blocking(result) if inspect.iscoroutine(result) else result
 
@@ -62,8 +68,11 @@ class FunctionTool(Generic[P, R]):
         return await self._call(self.schema.check(dict(arguments)))
 
     async def _call(self, arguments: Json) -> Any:
-        positional, keywords = self.signature.bind(arguments)
+        positional, keywords = self._bind(arguments)
         return await call_any(self.function, *positional, **keywords)
+
+    def _bind(self, arguments: Json) -> tuple[list[Any], Json]:
+        return self.signature.bind(arguments, declared=self.parameters.get("properties", ()))
 
     def as_tool(self) -> Tool:
         async def run(arguments: Json, call: PendingCall, session: Session) -> Any:
@@ -72,6 +81,23 @@ class FunctionTool(Generic[P, R]):
         timeout = self.options.get("timeout_seconds")
         requires_approval = self.options.get("requires_approval", False)
         return Tool(self.name, self.description, self.schema, run, timeout, requires_approval)
+
+
+def over(inner: ToolOptions, outer: ToolOptions) -> ToolOptions:
+    """The outer options win, but cannot waive an approval that the function's author asked for."""
+    return inner | outer | ({"requires_approval": True} if inner.get("requires_approval") else ToolOptions())
+
+
+def _options_inside(function: Any) -> ToolOptions:
+    """Those of a tool that another decorator, or `partial`, has wrapped."""
+    if isinstance(function, FunctionTool):
+        return function.options
+    if isinstance(function, partial):
+        # It takes other arguments, and may be one of several.
+        kept = _options_inside(function.func).items()
+        return cast(ToolOptions, {key: value for key, value in kept if key not in ("name", "parameters")})
+    inner = inspect.unwrap(function, stop=lambda each: isinstance(each, FunctionTool | partial))
+    return {} if inner is function else _options_inside(inner)
 
 
 async def _collected(result: Any) -> Any:

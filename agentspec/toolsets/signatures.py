@@ -2,7 +2,7 @@
 
 import inspect
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from functools import cached_property, partial
 from typing import Annotated, Any, NotRequired
 
@@ -64,6 +64,9 @@ class Signature:
 
     def mismatch(self, schema: Json) -> str | None:
         """Why arguments that satisfy the schema could still not be passed, if that is plain to see."""
+        # A decorator may supply arguments of its own, or take some.
+        if inspect.isfunction(self._function) and hasattr(self._function, "__wrapped__"):
+            return None
         properties = schema.get("properties", {})
         for argument in properties:
             if not self._takes_any and parameter_for(argument, self._parameters) not in self._parameters:
@@ -77,11 +80,15 @@ class Signature:
                 return f"the function needs {name!r}, which the schema does not require"
         return None
 
-    def bind(self, arguments: Json) -> tuple[list[Any], Json]:
+    def bind(self, arguments: Json, declared: Container[str]) -> tuple[list[Any], Json]:
         """Checked arguments, converted to the annotated types and arranged for the call."""
+        for name in arguments:
+            if parameter_for(name, self._parameters) in self._bound and name not in declared:
+                raise ArgumentError(f"invalid arguments: unexpected {name!r}")
         keywords = {parameter_for(name, self._parameters): value for name, value in arguments.items()}
         try:
-            keywords = self._converter.validate_python(keywords)
+            # The schema has checked the JSON types, and a strict model would take no date from a string.
+            keywords = self._converter.validate_python(keywords, strict=False)
         except ValidationError as error:
             faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors())
             raise ArgumentError(f"invalid arguments: {'; '.join(faults)}") from None

@@ -235,3 +235,38 @@ def test_bad_usage(diff, project, commit, arguments, cause):
     result = diff(*arguments)
     assert result.exit_code == 2
     assert cause in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("entry", "old", "new"),
+    [
+        ("made", "requires_approval=True", "requires_approval=False"),
+        ("made", "_refund(order: str)", "_refund(order: str, usd: int)"),
+        ("shop.find", "find(self)", "find(self, table: str)"),
+    ],
+)
+def test_a_tool_that_is_no_plain_function_is_compared_by_its_source(changes, project, entry, old, new):
+    source = """
+        import agentspec
+
+        def _refund(order: str):
+            return "body"
+
+        class Shop:
+            def find(self): ...
+
+        made, shop = agentspec.tool(_refund, requires_approval=True), Shop()
+    """
+    for folder, text in (("a", source), ("b", source.replace(old, new)), ("c", source.replace("body", "x"))):
+        project.write(f"{folder}/desk.py", text)
+        project.spec(f"{folder}/agent.yaml", **MODEL, tools=[{"name": "it", "entrypoint": f"desk:{entry}"}])
+    assert list(changes("a", "b").values()) == [{"tools.it.source": True}]
+    assert changes("a", "c") == {}
+
+
+def test_the_same_path_from_another_base_is_other_code(changes, project):
+    for side in "ab":
+        project.write(f"{side}/t.py", "def refund(): ...")
+        project.spec(f"{side}/_base.yaml", **MODEL, tools=["./t.py:refund"])
+        project.spec(f"{side}.yaml", extends=f"{side}/_base.yaml", name="desk")
+    assert list(changes("a.yaml", "b.yaml").values()) == [{"tools.refund.entrypoint": True}]

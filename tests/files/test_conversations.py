@@ -175,3 +175,8 @@ def test_attachments_reach_every_wire_in_its_own_form(project, provider, wire):
 def test_an_attachment_of_another_kind_is_refused(run, project):
     done = run("m.json", CLEAN, "--attach", str(project.write("a.zip", b"PK\x03\x04\0\0")))
     assert (done.exit_code, "a.zip: only PNG" in done.stderr) == (2, True)
+
+
+def test_text_that_looks_like_a_number_stays_as_typed(run):
+    done = run("m.yaml", "messages:\n- {role: user, content: 1.10}\n- {role: user, content: 007}\n")
+    assert [message["content"] for message in json.loads(done.stdout)["messages"][:2]] == ["1.10", "007"]

@@ -194,3 +194,18 @@ SCHEMAS = st.dictionaries(
 def test_what_the_metaschema_refuses_is_refused(codes, schema):
     if not Draft202012Validator(Draft202012Validator.META_SCHEMA).is_valid(schema):
         assert "bad-schema" in codes(f"output_schema: {json.dumps(schema)}")
+
+
+def test_an_approval_that_misses_the_inherited_tool_gets_a_warning(faults, project):
+    project.write("t.py", "def refund(): ...")
+    project.spec(
+        "_base.yaml", provider="ollama", model="a", tools=[{"name": "pay", "entrypoint": "t:refund"}]
+    )
+    [fault] = faults("extends: _base.yaml\ntools: [{entrypoint: 't:refund', requires_approval: true}]")
+    assert "needs no approval as 'pay'" in fault.message
+    assert faults("extends: _base.yaml\ntools: [{name: pay, requires_approval: true}]") == []
+
+
+def test_a_way_to_sign_in_is_no_key(codes):
+    server = "mcp_servers: {a: {command: x, args: [--auth, %s], env: {AWS_AUTH: iam, CREDENTIALS: creds/sa}}}"
+    assert (codes(server % "azcli"), codes(server % "a8Kd93jf")) == ([], ["secret-in-spec"])

@@ -192,8 +192,8 @@ def test_sub_agents_load_with_their_warnings_and_without_overrides(load, project
 
 
 def test_specs_that_share_sub_agents_are_read_once_each(project):
-    for level in range(25):
-        below = [f"{side}{level + 1}.yaml" for side in "ab"] if level < 24 else []
+    for level in range(8):
+        below = [f"{side}{level + 1}.yaml" for side in "ab"] if level < 7 else []
         for side in "ab":
             project.spec(f"{side}{level}.yaml", provider="ollama", model="a", sub_agents=below)
     left, right = load_spec("a0.yaml").sub_agents

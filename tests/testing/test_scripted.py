@@ -200,3 +200,10 @@ def test_replies_that_run_out_on_a_repair_say_what_was_wrong(project):
     project.spec(provider="openai", model="any", output_schema={"type": "object"})
     project.write("agent.test.yaml", {"cases": [{"name": "a", "messages": "hi", "replies": ["Done."]}]})
     assert "does not satisfy the JSON Schema" in project.run("test").stdout
+
+
+def test_a_message_that_looks_like_a_number_stays_as_typed(project):
+    project.spec(provider="openai", model="any")
+    case = "{name: a, messages: [{role: user, content: 1.10}], replies: [ok], expect: {result: other}}"
+    project.write("agent.test.yaml", f"cases: [{case}]")
+    assert "user: 1.10\n" in project.run("test").stdout

@@ -179,3 +179,54 @@ def test_a_generator_is_run_to_its_end_off_the_event_loop():
     replies = calling(("plain", {}), ("waiting", {}))
     agent = agentspec.create_react_agent(provider="scripted", replies=replies, tools=[plain, waiting])
     assert results(agent.run("hi")) == ['["agentspec-tool"]', "[1, 2]"]
+
+
+def passing_through(function):
+    return functools.wraps(function)(lambda *args, **kwargs: function(*args, **kwargs))
+
+
+@pytest.mark.parametrize("wrap", [functools.lru_cache, passing_through, functools.partial])
+def test_wrapping_a_tool_does_not_waive_its_approval(wrap):
+    wrapped = wrap(agentspec.tool(add, requires_approval=True))
+    for entry in (wrapped, {"entrypoint": wrapped, "name": "add", "requires_approval": False}):
+        assert scripted(calling(("add", {"a": 1})), tools=[entry]).run("hi").status == "paused"
+
+
+def test_the_model_cannot_replace_what_partial_has_bound():
+    def query(db, **options):
+        return db
+
+    bound = functools.partial(query, db="read-only")
+    assert result_of(bound, {"limit": 1}) == "read-only"
+    assert result_of(bound, {"db": "admin"}) == "error: invalid arguments: unexpected 'db'"
+
+
+def test_a_decorator_may_supply_an_argument():
+    def query(db, text: str):
+        return f"{db}: {text}"
+
+    injected = functools.wraps(query)(lambda **given: query("main", **given))
+    schema = {"type": "object", "properties": {"text": {"type": "string"}}, "required": ["text"]}
+    assert result_of(injected, {"text": "a"}, parameters=schema) == "main: a"
+
+
+def test_strict_models_and_aliases_take_what_their_schema_allows():
+    class Stay(pydantic.BaseModel, strict=True):
+        day: datetime.date
+
+    def book(stay: Stay, guests: Annotated[int, pydantic.Field(alias="Guests")]):
+        return f"{stay.day.year} for {guests}"
+
+    assert result_of(book, {"stay": {"day": "2027-03-01"}, "Guests": 2}) == "2027 for 2"
+
+
+def test_a_method_can_be_a_tool():
+    class Counter:
+        start = 5
+
+        @agentspec.tool(name="count")
+        def plus(self, more: int) -> int:
+            return self.start + more
+
+    assert Counter().plus(1) == 6
+    assert results(scripted(calling(("count", {"more": 2})), tools=[Counter().plus]).run("hi")) == ["7"]

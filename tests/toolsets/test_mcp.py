@@ -114,3 +114,20 @@ def test_a_resume_whose_server_does_not_start_keeps_the_pending_call(project):
     assert project.run(*resume).returncode == 1
     (project / "broken").unlink()
     assert (project.run(*resume).stdout, results(project.read_json("run.json"))) == ("done\n", ["echo: "])
+
+
+def test_a_key_among_a_server_s_arguments_stays_out_of_its_error(project, monkeypatch):
+    monkeypatch.setenv("FIRST", "marker-one-123")
+    monkeypatch.setenv("SECOND", "marker-two-456")
+    project.write("echo.py", "import sys; sys.exit(str(sys.argv))")
+    args = ["echo.py", "--token", "${FIRST}", "postgresql://app:${SECOND}@db/shop"]
+    error = outcome(agentspec.load(spec(project, ["ok"], s={"command": sys.executable, "args": args}))).error
+    assert "'--token', '[hidden]', 'postgresql://app:[hidden]@db/shop'" in error
+
+
+def test_changing_an_inherited_server_leaves_it_in_its_own_folder(project):
+    project.spec("base/_base.yaml", provider="scripted", replies=["ok"], mcp_servers={"s": STDIO})
+    path = project.spec(extends="base/_base.yaml", mcp_servers={"s": {"timeout_seconds": 100}})
+    with agentspec.load(path) as agent:
+        agent.run("hi")
+    assert (project / "base/started").exists()

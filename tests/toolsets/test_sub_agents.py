@@ -1,9 +1,11 @@
+import asyncio
 import json
 
 import pytest
 
 import agentspec
-from tests.support import Call, Turn
+from agentspec.core.session import Caller
+from tests.support import Call, Failure, Turn
 from tests.support.agents import calling, events_of, outcome, results
 
 PAY = """
@@ -86,3 +88,40 @@ def test_children_that_need_approval_pause_the_whole_run_and_are_approved_apart(
     assert (half.status, (project / "paid").read_text()) == ("paused", "Bob")
     assert results(run) == ["error: this call was denied; it did not run", "paid"]
     assert (run.stats.token_usage, len(provider.requests)) == (60, 4)
+
+
+def test_a_child_that_is_cut_short_says_what_it_had_done(project):
+    project.write("bank.py", PAY + "\nasync def hang():\n    await __import__('asyncio').sleep(600)\n")
+    replies = [calling(("pay", {"to": "Ann"}))[0], calling(("hang", {}))[0]]
+    project.spec("child.yaml", provider="scripted", replies=replies, tools=["bank:pay", "bank:hang"])
+    agent = parent(project, "go")
+
+    run = agent.begin("hi")
+
+    async def interrupt():
+        def on_event(event):
+            if event.type == "tool_call" and event.name == "hang":
+                task.cancel()
+
+        task = asyncio.create_task(agent.drive(run, Caller(on_event)))
+        await asyncio.wait([task])
+
+    asyncio.run(interrupt())
+    assert (run.status, run.pending) == ("interrupted", [])
+    assert 'pay {"to": "Ann"}: paid' in results(run)[0]
+
+
+def test_a_child_s_fallback_is_in_the_record(project, provider):
+    provider.script(Failure(503, "Down"))
+    spare = [{"provider": "scripted", "replies": ["ok"]}]
+    project.spec("child.yaml", **provider.spec("chat"), max_retries=0, fallbacks=spare)
+    assert [switch["to"] for switch in parent(project, "go").run("hi").fallbacks] == ["scripted"]
+
+
+def test_sub_agents_that_multiply_are_refused(project):
+    for level in range(25):
+        below = [f"{side}{level + 1}.yaml" for side in "ab"] if level < 24 else []
+        for side in "ab":
+            project.spec(f"{side}{level}.yaml", provider="scripted", replies=["ok"], sub_agents=below)
+    with pytest.raises(agentspec.SpecError, match="more than 2,000 sub-agents"):
+        agentspec.load(project / "a0.yaml")

@@ -7,6 +7,7 @@ from agentspec.core.entrypoints import EntryPoint
 from agentspec.core.errors import Diagnostic
 from agentspec.spec.checks.entrypoints import check_signature, find_function
 from agentspec.spec.checks.schemas import check_parameters, check_schema
+from agentspec.spec.merging import written_name
 from agentspec.spec.nodes import Node
 from agentspec.spec.resolving import TOOL_SOURCES
 from agentspec.spec.source.functions import Function
@@ -32,7 +33,12 @@ def check_tools(
                 found += check_signature(tool["parameters"], function)
         name = _name(tool, function)
         names.append((name, name))
-    return [*found, *_check_names([*names, *sub_agents]), *_check_mode(spec)]
+    return [
+        *found,
+        *_check_names([*names, *sub_agents]),
+        *_check_approvals(spec["tools"].items),
+        *_check_mode(spec),
+    ]
 
 
 def _name(tool: Node, function: Function | None) -> Node:
@@ -63,6 +69,19 @@ def _check_names(names: Sequence[tuple[Node, Node | None]]) -> Iterator[Diagnost
             message = f"there is already a tool named {shown(name.data)}{where if first.line else ''}"
             yield place.error("duplicate-tool", f"{message}; give one of them another 'name'")
         places.setdefault(text, place)
+
+
+def _check_approvals(tools: Sequence[Node]) -> Iterator[Diagnostic]:
+    """Tools merge by name, so an approval added under another name guards a second tool."""
+    guarded = {tool["entrypoint"].text: tool for tool in tools if tool["requires_approval"].data is True}
+    for tool in tools if guarded else ():
+        twin = guarded.get(tool["entrypoint"].text or "")
+        if twin is None or tool["requires_approval"].data is True:
+            continue
+        if twin["entrypoint"].origin.document is not tool["entrypoint"].origin.document:
+            name = shown(written_name(tool))
+            message = f"the same function needs no approval as {name}; to change that tool, use its name"
+            yield twin["entrypoint"].warning("duplicate-tool", message)
 
 
 def _check_mode(spec: Node) -> Iterator[Diagnostic]:

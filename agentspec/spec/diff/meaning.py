@@ -9,11 +9,10 @@ from typing import Any
 
 from agentspec.core.entrypoints import EntryPoint
 from agentspec.core.errors import Diagnostic, SpecError
-from agentspec.spec.diff.tool_source import ToolSource
+from agentspec.spec.diff.tool_source import ToolSource, outline
 from agentspec.spec.merging import written_name
 from agentspec.spec.nodes import Node
 from agentspec.spec.resolving import Resolver, blamed_on, check_chain
-from agentspec.spec.source.functions import Function
 from agentspec.spec.source.lookup import Sources
 from agentspec.spec.source.modules import Unusable
 
@@ -47,7 +46,7 @@ class Reader:
         spec = resolved.node
         meaning = Meaning(dict(spec.data), faults=resolved.faults)
         if isinstance(spec["tools"].data, list | None):
-            meaning.keys["tools"] = self._tools(spec["tools"].items)
+            meaning.keys["tools"] = self._tools(spec["tools"].items, path.parent)
         if isinstance(spec["sub_agents"].data, list | None):
             meaning.keys.pop("sub_agents", None)
         for reference in spec["sub_agents"].items:
@@ -67,21 +66,31 @@ class Reader:
         except SpecError as error:
             return Meaning(faults=blamed_on(reference, path, error))
 
-    def _tools(self, nodes: list[Node]) -> dict[str, Any]:
+    def _tools(self, nodes: list[Node], folder: Path) -> dict[str, Any]:
         tools: dict[str, Any] = {}
         for node in nodes:
             keys = dict(node.data) if isinstance(node.data, dict) else {}
-            if function := self._function(node["entrypoint"]):
-                keys = ToolSource(function, self._sources).under(keys)
+            reference = node["entrypoint"]
+            if isinstance(reference.data, str) and (entry := EntryPoint.parse(reference.data)):
+                home = reference.origin.folder
+                if entry.is_file and home != folder:
+                    keys["entrypoint"] = f"{_relative(home / entry.target, folder)}:{entry.attribute}"
+                with suppress(Unusable):
+                    keys = self._with_source(keys, entry, home)
             name = str(keys.pop("name", written_name(node)))
             tools[_unused(name, tools)] = keys
         return tools
 
-    def _function(self, reference: Node) -> Function | None:
-        with suppress(Unusable):
-            if isinstance(reference.data, str) and (entry := EntryPoint.parse(reference.data)):
-                return self._sources.function(entry, reference.origin.folder)
-        return None
+    def _with_source(self, keys: dict[str, Any], entry: EntryPoint, folder: Path) -> dict[str, Any]:
+        if function := self._sources.function(entry, folder):
+            return ToolSource(function, self._sources).under(keys)
+        name = entry.attribute.partition(".")[0]
+        return {**keys, "source": outline(name, *self._sources.module_of(entry, folder), self._sources)}
+
+
+def _relative(file: Path, folder: Path) -> str:
+    path = Path(os.path.relpath(file, folder)).as_posix()
+    return path if path.startswith("../") else f"./{path}"
 
 
 def _is_shareable(path: Path, repository: Path | None) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 
 from agentspec.spec.source.functions import Function, literal
 from agentspec.spec.source.lookup import Sources
-from agentspec.spec.source.modules import Module
+from agentspec.spec.source.modules import Module, Roots
 
 # Python 3.11 has no `type` statement.
 _DECLARATIONS = (ast.ClassDef, ast.Assign, ast.AnnAssign, getattr(ast, "TypeAlias", ast.Assign))
@@ -25,6 +25,9 @@ class ToolSource:
         # Either of the two can ask for approval.
         if options.get("requires_approval") is True:
             keys["requires_approval"] = True
+            # One that does not use `functools.wraps` would hide the request.
+            if not self._function.is_plain:
+                keys["source"] = " ".join(f"@{ast.unparse(_callee(d))}" for d in definition.decorator_list)
         if "description" not in keys and (docstring := ast.get_docstring(definition)):
             keys["docstring"] = docstring
         if "parameters" not in keys:
@@ -61,6 +64,28 @@ class ToolSource:
         return {name: "\n".join(sorted(texts)) for name, texts in types.items()}
 
 
+def outline(name: str, module: Module, roots: Roots, sources: Sources) -> str:
+    """For a tool that is no plain function: the project's code that makes it, less the functions' bodies."""
+    texts: dict[str, None] = {}
+    pending = [(name, module)]
+    while pending:
+        found = sources.own_binding(*pending.pop(), roots)
+        if found:
+            code = _Bodiless().visit(copy.deepcopy(found.statement))
+            if (text := ast.unparse(code)) not in texts:
+                texts[text] = None
+                pending += [(mention, found.module) for mention in _mentions(code)]
+    return "\n".join(texts)
+
+
+class _Bodiless(ast.NodeTransformer):
+    def visit_FunctionDef(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> ast.AST:
+        node.body = [ast.Expr(ast.Constant(ast.get_docstring(node) or ...))]
+        return node
+
+    visit_AsyncFunctionDef = visit_FunctionDef
+
+
 def _mentions(code: ast.AST) -> Iterator[str]:
     for node in ast.walk(code):
         match node:
@@ -69,6 +94,10 @@ def _mentions(code: ast.AST) -> Iterator[str]:
             # A forward reference.
             case ast.Constant(value=str(text)) if text.isidentifier() and text[0].isupper():
                 yield text
+
+
+def _callee(decorator: ast.expr) -> ast.expr:
+    return decorator.func if isinstance(decorator, ast.Call) else decorator
 
 
 def _without_methods(statement: ast.stmt) -> ast.stmt:

@@ -47,6 +47,8 @@ def widening(path: KeyPath, old: Any, new: Any) -> str | None:
             return "the tool may accept more"
         case ("tools", _, "types", _) if old is not ABSENT and new is not ABSENT:
             return "the tool may accept more"
+        case ("tools", _, "source"):
+            return "the tool may do more"
         case ("extends" | "instructions_file",):
             return "its content was not compared"
     return None

@@ -37,8 +37,8 @@ class Sources:
         self._named = cache(self._find_named)
         self.function = cache(self._function)
 
-    def _function(self, entry: EntryPoint, folder: Path) -> Function | None:
-        """Raises `Unusable`."""
+    def module_of(self, entry: EntryPoint, folder: Path) -> tuple[Module, Roots]:
+        """With the places where its imports are looked up. Raises `Unusable`."""
         roots = self._roots(folder)
         if entry.is_file:
             file = folder / entry.target
@@ -48,6 +48,11 @@ class Sources:
             module = self._named(entry.target, roots)
         if module is None:
             raise Unusable("no-such-module", _no_module(entry, folder, roots))
+        return module, roots
+
+    def _function(self, entry: EntryPoint, folder: Path) -> Function | None:
+        """Raises `Unusable`."""
+        module, roots = self.module_of(entry, folder)
         try:
             found = self._follow(entry.attribute, module, roots)
         except _NoSuchName as missing:
