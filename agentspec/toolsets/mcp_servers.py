@@ -18,6 +18,7 @@ import mcp_types
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
+from agentspec.core.entrypoints import project_root
 from agentspec.core.errors import describe
 from agentspec.core.record import Stop
 from agentspec.core.secrets import Secrets
@@ -91,7 +92,7 @@ async def _http(server: McpServer, stack: AsyncExitStack) -> Any:
 def _stdio(server: McpServer, stderr: IO[bytes]) -> Any:
     command = server.command or ""
     beside_spec = str(server.folder / command) if os.path.dirname(command) else command
-    program = shutil.which(beside_spec, path=server.env.get("PATH"))
+    program = shutil.which(beside_spec, path=server.env.get("PATH") or _search_path(server.folder))
     if program is None:
         raise FileNotFoundError(f"there is no program {command!r}")
     # On Windows the client's own job object does what the guard does.
@@ -101,6 +102,14 @@ def _stdio(server: McpServer, stderr: IO[bytes]) -> Any:
         command=words[0], args=words[1:], env=dict(server.env), cwd=server.folder
     )
     return stdio_client(parameters, errlog=cast(TextIO, stderr))
+
+
+def _search_path(folder: Path) -> str:
+    """If we run from the project's own virtual environment, its programs come first, activated or not."""
+    path = os.environ.get("PATH", os.defpath)
+    if sys.prefix != sys.base_prefix and Path(sys.prefix).resolve().parent == project_root(folder):
+        return f"{Path(sys.executable).parent}{os.pathsep}{path}"
+    return path
 
 
 async def _list_tools(client: mcp.Client) -> list[mcp_types.Tool]:

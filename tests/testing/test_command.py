@@ -1,6 +1,7 @@
 """Finding cases, and reporting on them."""
 
 import signal
+import sys
 import threading
 from xml.etree import ElementTree
 
@@ -13,7 +14,7 @@ HOSTILE = '<a b="c">&amp; ]]> \x00\x1b[2J\ufffe\u202e'
 
 
 def test_the_examples_pass(project):
-    done = project.run("test", ROOT / "specs")
+    done = project.run("test", ROOT / "specs", env={"PYTHON": sys.executable})
     assert (done.returncode, "replayed" in done.stdout, "warning" in done.stderr) == (0, True, False)
 
 

@@ -1,3 +1,4 @@
+import shlex
 import signal
 import socket
 import subprocess
@@ -131,3 +132,16 @@ def test_changing_an_inherited_server_leaves_it_in_its_own_folder(project):
     with agentspec.load(path) as agent:
         agent.run("hi")
     assert (project / "base/started").exists()
+
+
+def test_a_program_in_the_project_s_own_environment_is_found_without_activating_it(project, monkeypatch):
+    project.write("pyproject.toml", "")
+    project.write(".venv/bin/own-server", f"#!/bin/sh\nexec {shlex.join(SERVER)} stdio\n").chmod(0o755)
+    project.write(".venv/bin/python", f'#!/bin/sh\nexec {shlex.quote(sys.executable)} "$@"\n').chmod(0o755)
+    path = spec(project, ["ok"], s={"command": "own-server"})
+    assert "no program 'own-server'" in outcome(agentspec.load(path)).error
+
+    monkeypatch.setattr(sys, "prefix", str(project / ".venv"))
+    monkeypatch.setattr(sys, "executable", str(project / ".venv/bin/python"))
+    with agentspec.load(path) as agent:
+        assert agent.run("hi").result == "ok"
