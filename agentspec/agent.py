@@ -33,7 +33,7 @@ class Agent:
         self._builder = builder or Builder()
         self.blueprint = self._builder.blueprint(loaded)
         # The specs and prompt files that it was built from.
-        self.files = [file for member in loaded.family() for file in member.files]
+        self.files = loaded.family_files()
         self.spec, self.name = loaded.spec, self.blueprint.name
         self.tools: Mapping[str, FunctionTool[..., Any]] = self.blueprint.functions
 

@@ -10,7 +10,7 @@ from agentspec.core.presets import PRESETS
 from agentspec.providers.custom import CustomProvider
 from agentspec.spec.loader import LoadedSpec
 from agentspec.spec.model import ModelSpec, Spec, ToolSpec
-from agentspec.toolsets.functions import FunctionTool, ToolOptions, over
+from agentspec.toolsets.functions import FunctionTool, ToolOptions, declared_options, over
 from agentspec.toolsets.importing import EntryPointError, import_entry_point
 from agentspec.toolsets.signatures import SignatureError
 
@@ -56,12 +56,12 @@ def _imported(loaded: LoadedSpec, place: KeyPath, given: Any) -> Any:
 def _function_tool(written: ToolSpec, found: Any, taken: set[str]) -> FunctionTool[..., Any]:
     if not callable(found):
         raise EntryPointError("no-such-function", f"this is a {type(found).__name__}, not a function")
-    decorated = found if isinstance(found, FunctionTool) else FunctionTool(found)
+    function = found.function if isinstance(found, FunctionTool) else found
     entry = EntryPoint.parse(written.entrypoint) if isinstance(written.entrypoint, str) else None
     in_spec = written.model_dump(exclude={"entrypoint"}, exclude_unset=True, exclude_none=True)
     defaults = {"timeout_seconds": written.timeout_seconds, **({"name": entry.name} if entry else {})}
-    chosen = over(decorated.options, cast(ToolOptions, in_spec))
-    tool = FunctionTool(decorated.function, **cast(ToolOptions, defaults) | chosen)
+    chosen = over(declared_options(found), cast(ToolOptions, in_spec))
+    tool = FunctionTool(function, **cast(ToolOptions, defaults) | chosen)
     if tool.name != legal_name(tool.name):
         raise EntryPointError(
             "bad-tool-name", f"{tool.name!r} is not a legal tool name; give the tool a `name`"

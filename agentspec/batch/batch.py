@@ -131,7 +131,7 @@ class Batch:
 @contextmanager
 def open_batch(options: BatchOptions) -> Iterator[Batch]:
     loaded = load_spec(options.spec, overrides=options.overrides)
-    options.check_outputs([file for member in loaded.family() for file in member.files])
+    options.check_outputs(loaded.family_files())
     with ExitStack() as stack:
         for path in filter(None, (options.results, options.export_csv)):
             stack.enter_context(sole_writer(path))

@@ -52,8 +52,10 @@ class Breaker:
         if outcome.failure in _HOPELESS:
             self._hopeless += 1
             # A gateway may also answer 403 to one row's content, and will do so on every run.
-            is_suspect = failed_before and outcome.failure == "auth"
-            if self._hopeless >= (self._most_unanswered if is_suspect else 3 if self._has_answered else 1):
+            enough = 3 if self._has_answered else 1
+            if failed_before and outcome.failure == "auth":
+                enough = self._most_unanswered
+            if self._hopeless >= enough:
                 raise Halt(record["error"])
         elif row_status(record) == "failed" and (outcome.failure or not record["stats"]["number_of_steps"]):
             self._unanswered += not failed_before

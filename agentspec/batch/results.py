@@ -13,7 +13,7 @@ from agentspec.batch.rows import RowId
 from agentspec.core.errors import InputError
 from agentspec.core.jsontext import Json, to_bytes, well_formed
 from agentspec.core.record import FORMAT
-from agentspec.core.tool import DENIED
+from agentspec.core.tool import is_denial
 from agentspec.files.replacing import replacing
 
 UNFINISHED = ("failed", "interrupted")
@@ -130,10 +130,6 @@ def row_status(record: Json) -> str:
     return "failed" if is_unanswered else str(record["status"])
 
 
-def _is_denial(message: Json) -> bool:
-    return message["role"] == "tool" and str(message["content"]).startswith(f"error: {DENIED}")
-
-
 def _result(record: Json, offset: int, length: int) -> Result:
     stats, status = record["stats"], row_status(record)
     error = None if status == "completed" else well_formed(str(record["error"]))
@@ -147,7 +143,7 @@ def _result(record: Json, offset: int, length: int) -> Result:
         spec_digest=str(record["spec"]["digest"]),
         row_digest=str(record["row_digest"]),
         is_blank=status in UNFINISHED and not stats["number_of_steps"],
-        has_denial=any(map(_is_denial, record["messages"])),
+        has_denial=any(is_denial(str(m["content"])) for m in record["messages"] if m["role"] == "tool"),
         tokens=int(stats["token_usage"]),
         cost=None if stats["cost_usd"] is None else float(stats["cost_usd"]),
     )

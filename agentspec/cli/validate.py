@@ -2,7 +2,7 @@
 
 import importlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 import click
@@ -10,7 +10,7 @@ import click
 from agentspec.cli.diagnostics import FORMATS
 from agentspec.cli.options import env_file_option
 from agentspec.cli.terminal import err
-from agentspec.core.errors import Diagnostic, InputError
+from agentspec.core.errors import Diagnostic
 from agentspec.spec.discovery import Found, find_specs
 from agentspec.spec.loader import Checked, Loader, in_order
 from agentspec.spec.wording import counted
@@ -33,22 +33,13 @@ def command(paths: tuple[Path, ...], form: str, strict: bool, imports: bool) -> 
 
     Needs no keys and no network, and without --import runs none of your code.
     """
-    found = _find(paths or [Path()])
+    found = find_specs(paths or [Path()], tests_suffice=True)
     diagnostics = in_order(_check(found, imports=imports))
     FORMATS[form](diagnostics)
     errors = sum(diagnostic.severity == "error" for diagnostic in diagnostics)
     err(_summary(found, errors, len(diagnostics) - errors))
     if errors or (strict and diagnostics):
         raise click.exceptions.Exit(1)
-
-
-def _find(paths: Sequence[Path]) -> Found:
-    try:
-        return find_specs(paths)
-    except InputError:
-        # A folder of test files alone has something to check too.
-        find_specs(path for path in paths if not find_specs([path], may_be_empty=True).tests)
-        return find_specs(paths, may_be_empty=True)
 
 
 def _check(found: Found, *, imports: bool) -> Iterator[Diagnostic]:

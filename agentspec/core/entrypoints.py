@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 _FORM = re.compile(r"(?P<target>.+\.py|[^\W\d]\w*(\.[^\W\d]\w*)*):(?P<attribute>[^\W\d]\w*(\.[^\W\d]\w*)*)")
+# With one of these, a schema's `required` need not tell which arguments a call will have.
+COMPOSING_KEYWORDS = {"$ref", "allOf", "anyOf", "oneOf", "if"}
 
 
 @dataclass(frozen=True, slots=True)

@@ -13,6 +13,10 @@ from agentspec.core.session import Session
 DENIED = "this call was denied"
 
 
+def is_denial(result: str) -> bool:
+    return result.startswith(f"error: {DENIED}")
+
+
 class ToolError(Exception):
     """A failure that is already worded for the model."""
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
-from agentspec.spec.environment import REFERENCE, literal_part
+from agentspec.spec.environment import REFERENCE, literal_part, variables_in
 
 _NAME = re.compile(
     r"((api|access|secret|private|subscription|license|auth)[-_]?key|token|secret|passw(or)?d"
@@ -118,8 +118,7 @@ def secret_variables(data: Any, name: str = "") -> Iterator[str]:
             yield from secret_variables(part, str(inner_name))
     elif isinstance(data, str) and "${" in data:
         is_key = gives_away(name, REFERENCE.sub(_STAND_IN_KEY, data))
-        variables = filter(None, (match["name"] for match in REFERENCE.finditer(data)))
-        yield from (variable for variable in variables if is_key or is_secret_name(variable))
+        yield from (variable for variable in variables_in(data) if is_key or is_secret_name(variable))
 
 
 def _secret_spans(text: str) -> list[tuple[int, int]]:

@@ -42,7 +42,9 @@ def is_fragment(path: Path) -> bool:
     return path.name.startswith("_")
 
 
-def find_specs(paths: Iterable[str | os.PathLike[str]], *, may_be_empty: bool = False) -> Found:
+def find_specs(
+    paths: Iterable[str | os.PathLike[str]], *, may_be_empty: bool = False, tests_suffice: bool = False
+) -> Found:
     """A file that is named is taken at its word. Raises `InputError` for a path with no specs."""
     found, seen = Found(), set()
     for path in map(Path, paths):
@@ -51,7 +53,8 @@ def find_specs(paths: Iterable[str | os.PathLike[str]], *, may_be_empty: bool = 
         in_folder = os.path.isdir(path)
         files = [(file, _group(file, found, in_folder)) for file in (_walk(path) if in_folder else [path])]
         has_specs = any(group is found.specs or group is found.fragments for _, group in files)
-        if in_folder and not has_specs and not may_be_empty:
+        has_tests = any(group is found.tests for _, group in files)
+        if in_folder and not (has_specs or may_be_empty or (tests_suffice and has_tests)):
             raise InputError(f"{path}: no specs in this folder ({len(files)} other YAML files)")
         for file, group in files:
             if os.path.lexists(file) and (key := os.path.abspath(file)) not in seen:

@@ -15,6 +15,10 @@ def _value(match: re.Match[str], environ: Mapping[str, str]) -> str | None:
     return value if value or match["default"] is None else match["default"]
 
 
+def variables_in(text: str) -> list[str]:
+    return [match["name"] for match in REFERENCE.finditer(text) if match["name"]]
+
+
 def unset(text: str, environ: Mapping[str, str]) -> list[str]:
     """The variables that the text needs and that have no value."""
     return [match["name"] for match in REFERENCE.finditer(text) if _value(match, environ) is None]

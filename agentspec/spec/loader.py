@@ -50,6 +50,9 @@ class LoadedSpec:
         """This spec and every spec below it."""
         return [self, *(member for child in self.sub_agents for member in child.family())]
 
+    def family_files(self) -> list[Path]:
+        return [file for member in self.family() for file in member.files]
+
     def folder_of(self, key_path: KeyPath) -> Path:
         """The folder of the file that wrote this key."""
         return (self._working_folder / self._node.at(key_path).origin.folder).resolve()

@@ -14,7 +14,7 @@ from agentspec.core.templates import fill
 from agentspec.core.tool import Tool
 from agentspec.engine.blueprint import Blueprint
 from agentspec.spec.credentials import is_secret_name
-from agentspec.spec.environment import REFERENCE, expand
+from agentspec.spec.environment import expand, variables_in
 from agentspec.spec.loader import LoadedSpec
 from agentspec.testing.model import CaseSpec
 from agentspec.testing.recordings import as_lines, fingerprint
@@ -120,7 +120,7 @@ def _unexpanded(written: Any, value: Any, *, may_be_key: bool = False) -> Any:
         return value
     text = expand(written, os.environ)
     # Everyone has a key of their own, and the model sees none of them.
-    is_key = may_be_key and any(is_secret_name(match["name"] or "") for match in REFERENCE.finditer(written))
+    is_key = may_be_key and any(map(is_secret_name, variables_in(written)))
     if text is None or is_key:
         return written
     return value if text == expand(written, {}) else f"{written} #{fingerprint(text)}"

@@ -9,7 +9,7 @@ from typing import Any
 from agentspec.core.entrypoints import project_root
 from agentspec.core.jsontext import Json, to_text
 from agentspec.core.secrets import Secrets
-from agentspec.spec.environment import REFERENCE
+from agentspec.spec.environment import variables_in
 from agentspec.spec.loader import LoadedSpec
 from agentspec.spec.normalise import settings
 from agentspec.spec.resolving import SPEC
@@ -31,7 +31,7 @@ class Placeholders:
         self._paths = {name: path for name, path in paths.items() if Path(path).name}
         self._written = [member.written for member in loaded.family()]
         texts = [text for written in self._written for _, text, _ in settings(written, SPEC)]
-        names = {match["name"] for text in texts for match in REFERENCE.finditer(text) if match["name"]}
+        names = {name for text in texts for name in variables_in(text)}
         values = {f"${{{name}}}": os.environ.get(name, "").strip() for name in sorted(names)}
         self._values = {name: value for name, value in values.items() if len(value) >= _SHORTEST_VALUE}
         self._values |= self._paths

@@ -8,7 +8,7 @@ from agentspec.core.messages import ToolCall, arguments_of, assistant_message, t
 from agentspec.core.provider import Provider, Reply, Request
 from agentspec.core.record import PendingCall, Stop
 from agentspec.core.session import Session
-from agentspec.core.tool import DENIED, Tool
+from agentspec.core.tool import Tool, is_denial
 from agentspec.spec.wording import counted
 from agentspec.testing.differences import differences
 from agentspec.testing.model import CaseSpec
@@ -126,7 +126,7 @@ class Scene:
             call, text = self._steps[-1].tool_calls[place], text_of(message)
             call.result = call.result or text
             is_cut_off = run.error is not None and text.startswith(f"error: {run.error}")
-            if not (place in self._succeeded or is_cut_off or text.startswith(f"error: {DENIED}")):
+            if not (place in self._succeeded or is_cut_off or is_denial(text)):
                 self._trial.failed_calls.append(call)
         self._open, self._ran, self._succeeded = [], set(), set()
         return ran

@@ -31,7 +31,7 @@ class FunctionTool(Generic[P, R]):
 
     def __init__(self, function: Callable[P, R], **options: Unpack[ToolOptions]) -> None:
         update_wrapper(self, function, updated=())
-        options = over(_options_inside(function), options)
+        options = over(declared_options(function), options)
         described = function.func if isinstance(function, partial) else function
         self.function, self.options, self.signature = function, options, Signature(function)
         self.name: str = options.get("name", getattr(described, "__name__", type(described).__name__))
@@ -88,16 +88,16 @@ def over(inner: ToolOptions, outer: ToolOptions) -> ToolOptions:
     return inner | outer | ({"requires_approval": True} if inner.get("requires_approval") else ToolOptions())
 
 
-def _options_inside(function: Any) -> ToolOptions:
-    """Those of a tool that another decorator, or `partial`, has wrapped."""
+def declared_options(function: Any) -> ToolOptions:
+    """Those that `tool` gave it, also if another decorator or `partial` has wrapped it since."""
     if isinstance(function, FunctionTool):
         return function.options
     if isinstance(function, partial):
         # It takes other arguments, and may be one of several.
-        kept = _options_inside(function.func).items()
+        kept = declared_options(function.func).items()
         return cast(ToolOptions, {key: value for key, value in kept if key not in ("name", "parameters")})
     inner = inspect.unwrap(function, stop=lambda each: isinstance(each, FunctionTool | partial))
-    return {} if inner is function else _options_inside(inner)
+    return {} if inner is function else declared_options(inner)
 
 
 async def _collected(result: Any) -> Any:

@@ -12,7 +12,7 @@ from pydantic.json_schema import GenerateJsonSchema
 from typing_extensions import TypedDict
 
 from agentspec.core.arguments import ArgumentError
-from agentspec.core.entrypoints import argument_for, parameter_for
+from agentspec.core.entrypoints import COMPOSING_KEYWORDS, argument_for, parameter_for
 from agentspec.core.errors import describe
 from agentspec.core.jsontext import Json
 
@@ -71,7 +71,7 @@ class Signature:
         for argument in properties:
             if not self._takes_any and parameter_for(argument, self._parameters) not in self._parameters:
                 return f"the schema has {argument!r}, which the function does not take"
-        if schema.keys() & {"$ref", "allOf", "anyOf", "oneOf", "if"}:
+        if schema.keys() & COMPOSING_KEYWORDS:
             return None
         filled = [name for name, part in properties.items() if isinstance(part, dict) and "default" in part]
         certain = {parameter_for(name, self._parameters) for name in (*schema.get("required", ()), *filled)}
@@ -83,7 +83,7 @@ class Signature:
     def bind(self, arguments: Json, declared: Container[str]) -> tuple[list[Any], Json]:
         """Checked arguments, converted to the annotated types and arranged for the call."""
         for name in arguments:
-            if parameter_for(name, self._parameters) in self._bound and name not in declared:
+            if name not in declared and parameter_for(name, self._parameters) in self._bound:
                 raise ArgumentError(f"invalid arguments: unexpected {name!r}")
         keywords = {parameter_for(name, self._parameters): value for name, value in arguments.items()}
         try:

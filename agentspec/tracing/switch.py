@@ -56,8 +56,7 @@ def exporter_names() -> list[str]:
 
 def drop_missing_propagators() -> list[str]:
     """OpenTelemetry raises on import if its variable names one that is not installed. MCP imports it too."""
-    if not (names := setting("OTEL_PROPAGATORS").replace(",", " ").split()):
-        return []
+    names = setting("OTEL_PROPAGATORS").replace(",", " ").split()
     points = importlib.import_module("importlib.metadata").entry_points(group="opentelemetry_propagator")
     if missing := [name for name in names if name not in (*points.names, "none")]:
         os.environ["OTEL_PROPAGATORS"] = ",".join(n for n in names if n not in missing) or "tracecontext"

@@ -12,7 +12,7 @@ from agentspec.core.errors import InputError
 from agentspec.core.jsontext import to_text
 from agentspec.core.presets import PRESETS
 from agentspec.files.env_files import read_env_files
-from agentspec.spec.environment import REFERENCE
+from agentspec.spec.environment import variables_in
 from agentspec.spec.loader import LoadedSpec
 from agentspec.user_code import models_of
 
@@ -40,7 +40,7 @@ def plan(options: BatchOptions, loaded: LoadedSpec, digest: str) -> tuple[Setup,
         return Setup(str(spec), overrides, str(here), digest, {}), {}
     root = project_root(spec.parent)
     root = root if spec.is_relative_to(root) else spec.parent
-    files = [file.resolve() for member in loaded.family() for file in member.files]
+    files = [file.resolve() for file in loaded.family_files()]
     if outside := [file for file in files if not file.is_relative_to(root)]:
         raise InputError(f"Ray ships the folder {root}, but the spec also needs {outside[0]}")
     environment = {name: os.environ[name] for name in _variables(options, loaded) if name in os.environ}
@@ -70,7 +70,7 @@ def _variables(options: BatchOptions, loaded: LoadedSpec) -> Iterator[str]:
     """The names of those that the specs use, and of those in each `--env-file`, which tools may use."""
     yield from read_env_files(options.env_files)
     for member in loaded.family():
-        yield from filter(None, (match["name"] for match in REFERENCE.finditer(to_text(member.written))))
+        yield from variables_in(to_text(member.written))
         for _, model in models_of(member.spec):
             if model.api_key_env:
                 yield model.api_key_env

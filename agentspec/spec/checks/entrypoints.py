@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Iterator
 
-from agentspec.core.entrypoints import EntryPoint, argument_for, parameter_for
+from agentspec.core.entrypoints import COMPOSING_KEYWORDS, EntryPoint, argument_for, parameter_for
 from agentspec.core.errors import Diagnostic
 from agentspec.spec.nodes import Node
 from agentspec.spec.source.functions import Function
@@ -11,7 +11,6 @@ from agentspec.spec.source.lookup import Sources
 from agentspec.spec.source.modules import Unusable
 from agentspec.spec.wording import closest, did_you_mean, shown
 
-_COMPOSING = {"$ref", "allOf", "anyOf", "oneOf", "if"}
 # With one of these, text may be meant to convert to a number.
 _NARROWING = {"pattern", "format", "enum", "const"}
 
@@ -55,7 +54,7 @@ def check_signature(schema: Node, function: Function) -> Iterator[Diagnostic]:
             misspelt.add(closest(argument, undeclared))
             hint = did_you_mean(argument, undeclared, f"it takes {', '.join(parameters) or 'no arguments'}")
             yield node.error("signature-mismatch", f"{name}() does not take {argument!r}{hint}", at_key=True)
-    if not _COMPOSING & schema.data.keys() and isinstance(schema["required"].data, list | None):
+    if not COMPOSING_KEYWORDS & schema.data.keys() and isinstance(schema["required"].data, list | None):
         yield from _check_required(schema, function, declared, misspelt)
 
 
